@@ -1,0 +1,3 @@
+from priorwarp.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Numerical building blocks that run on any back end."""

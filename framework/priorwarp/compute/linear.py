@@ -1,0 +1,101 @@
+"""Linear maps between arrays, each with its adjoint."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from priorwarp.loops import Array
+from priorwarp.interfaces.backend import Device
+
+_BLOCK = 16
+
+
+class LinearMap(ABC):
+    """Neither method changes its argument, and the caller owns the result."""
+
+    @abstractmethod
+    def apply(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def adjoint(self, y: Array) -> Array: ...
+
+
+class _AxisMatrix:
+    """A matrix that acts along one axis. A banded one is cut into blocks of rows, which skip its zeros."""
+
+    def __init__(self, matrix: np.ndarray, device: Device) -> None:
+        self.device = device
+        self.rows, self.columns = matrix.shape
+        blocks = []
+        for start in range(0, self.rows, _BLOCK):
+            used = np.flatnonzero(matrix[start : start + _BLOCK].any(axis=0))
+            blocks.append((slice(start, start + _BLOCK), slice(used[0], used[-1] + 1) if used.size else slice(0, 1)))
+        if matrix.size < 2000 or 2 * sum(matrix[block].size for block in blocks) > matrix.size:
+            blocks = [(slice(None), slice(None))]
+        self.blocks = [(rows, columns, device.asarray(matrix[rows, columns])) for rows, columns in blocks]
+
+    def along(self, x: Array, axis: int) -> Array:
+        before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+        result = self.device.empty((*x.shape[:axis], self.rows, *x.shape[axis + 1 :]))
+        source, target = x.reshape(before, self.columns, after), result.reshape(before, self.rows, after)
+
+        def multiply(source: Array, target: Array) -> None:
+            for rows, columns, block in self.blocks:
+                if after == 1:
+                    self.device.xp.matmul(source[:, columns, 0], block.T, out=target[:, rows, 0])
+                else:
+                    self.device.xp.matmul(block, source[:, columns], out=target[:, rows])
+
+        cost = x.size + result.size
+        if before >= 16 or before >= after:
+            self.device.in_parts(lambda part: multiply(source[part], target[part]), before, cost)
+        else:
+            self.device.in_parts(lambda part: multiply(source[..., part], target[..., part]), after, cost)
+        return result
+
+
+class Separable(LinearMap):
+    """The Kronecker product of one matrix for each of an array's last axes. Leading axes are carried along.
+
+    It evaluates bases, smooths, resamples and sums over windows, all as matrix products.
+    """
+
+    def __init__(self, matrices: Sequence[np.ndarray], device: Device) -> None:
+        self.matrices, self.device = matrices, device
+        self._prepared: dict[bool, list[_AxisMatrix]] = {}
+
+    def _product(self, x: Array, transposed: bool) -> Array:
+        if transposed not in self._prepared:
+            self._prepared[transposed] = [_AxisMatrix(m.T if transposed else m, self.device) for m in self.matrices]
+        steps = list(enumerate(self._prepared[transposed], start=x.ndim - len(self.matrices)))
+        # The last axis is the slowest to multiply along, so it gets the array at its smallest.
+        grows = math.prod(matrix.rows / matrix.columns for _, matrix in steps) > 1
+        for axis, matrix in reversed(steps) if grows else steps:
+            x = matrix.along(x, axis)
+        return x
+
+    def apply(self, x: Array) -> Array:
+        return self._product(x, transposed=False)
+
+    def adjoint(self, y: Array) -> Array:
+        return self._product(y, transposed=True)
+
+
+def mix(matrix: np.ndarray, vectors: Array, device: Device) -> Array:
+    """Multiply every vector of a field, shaped (components, ...), by a small matrix."""
+    return _AxisMatrix(matrix, device).along(vectors, 0)
+
+
+def linear_weights(coordinates: np.ndarray, length: int) -> np.ndarray:
+    """The matrix that interpolates `length` samples linearly at index coordinates, and holds the end values beyond."""
+    clamped = np.clip(coordinates, 0, length - 1).round(9)
+    return np.maximum(0, 1 - np.abs(clamped[:, None] - np.arange(length)))
+
+
+def gaussian_weights(coordinates: np.ndarray, length: int, sigma: float) -> np.ndarray:
+    """The matrix of Gaussian means of `length` samples about index coordinates, cut at three `sigma` and one sample."""
+    distance = np.abs(coordinates[:, None] - np.arange(length))
+    weights = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= max(3 * sigma, 1))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,61 @@
+"""Reading gridded arrays at other grids and at scattered points."""
+
+import numpy as np
+
+from priorwarp.compute.linear import LinearMap, Separable, linear_weights
+from priorwarp.loops import Array, Channels, Loop, Whole, box, lift
+from priorwarp.trilinear import deposit, locate, value, vector_at
+from priorwarp.geometry.grid import Grid
+from priorwarp.interfaces.backend import Device
+
+
+@Loop
+def _gather(i: Whole, j: Whole, k: Whole, source: Channels, positions: Channels, out: Channels) -> None:
+    x, y, z = vector_at(positions, i, j, k)
+    cell = locate(source, x, y, z)
+    for c in range(source.shape[0]):
+        out[c, i, j, k] = value(source, c, cell)
+
+
+@Loop
+def _scatter(i: Whole, j: Whole, k: Whole, amounts: Channels, positions: Channels, out: Channels) -> None:
+    x, y, z = vector_at(positions, i, j, k)
+    cell = locate(out, x, y, z)
+    for c in range(out.shape[0]):
+        deposit(out, c, cell, amounts[c, i, j, k])
+
+
+class Sampling(LinearMap):
+    """Linear interpolation of arrays (channels, *shape) at index positions (dim, ...). Edge values hold outside."""
+
+    def __init__(self, shape: tuple[int, ...], positions: Array, device: Device) -> None:
+        self.shape, self.layout, self.device = shape, positions.shape[1:], device
+        self.positions = lift(positions, len(self.layout))
+
+    def apply(self, x: Array) -> Array:
+        out = self.device.empty((len(x), *self.layout))
+        arguments = lift(x, len(self.shape)), self.positions, lift(out, len(self.layout))
+        self.device.launch(_gather, box(self.layout), *arguments)
+        return out
+
+    def adjoint(self, y: Array) -> Array:
+        out = self.device.zeros((len(y), *self.shape))
+        arguments = lift(y, len(self.layout)), self.positions, lift(out, len(self.shape))
+        self.device.launch(_scatter, box(self.layout), *arguments, reach=self.layout[0])
+        return out
+
+
+def interpolation(source: Grid, where: Grid | np.ndarray, device: Device) -> LinearMap:
+    """Linear interpolation from a grid to a parallel grid, or to world points (n, dim)."""
+    if isinstance(where, Grid):
+        coordinates = where.coordinates_in(source)
+        return Separable([linear_weights(*axis) for axis in zip(coordinates, source.shape, strict=True)], device)
+    return Sampling(source.shape, device.asarray(source.to_index(where).T), device)
+
+
+def lattice(shape: tuple[int, ...], affine: np.ndarray, device: Device) -> Array:
+    """An affine map of every index of a box, shaped (dim, *shape)."""
+    dim = len(shape)
+    terms = [np.multiply.outer(affine[:dim, axis], index) for axis, index in enumerate(np.indices(shape, sparse=True))]
+    terms[0] = terms[0] + affine[:dim, dim].reshape(dim, *(1,) * dim)
+    return device.asarray(sum(terms[:-1])) + device.asarray(terms[-1])

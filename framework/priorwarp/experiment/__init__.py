@@ -1,0 +1,1 @@
+"""Experiments: their schema, and reading them from YAML."""

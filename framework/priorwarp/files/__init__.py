@@ -1,0 +1,1 @@
+"""Readers and writers. Conventions other than RAS mm exist only here."""

@@ -1,0 +1,1 @@
+"""Grids, images and maps in world coordinates (RAS, mm)."""

@@ -1,0 +1,1 @@
+"""From two images and an experiment to a fitted map."""

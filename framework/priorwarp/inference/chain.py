@@ -1,0 +1,26 @@
+"""The one loop that drives every sampler."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from priorwarp.interfaces.prior import Position
+from priorwarp.interfaces.sampler import Sampler, State, Target
+
+
+def run_chain(
+    sampler: Sampler,
+    target: Target,
+    start: Position,
+    steps: int,
+    rng: np.random.Generator,
+    advance: Callable[[float], None] = lambda share: None,
+) -> tuple[State, list[dict[str, float]]]:
+    """The last state, and a row of statistics for the start and for each step. `advance` hears the share done."""
+    state = sampler.init(rng, target, start)
+    trace = [{"log_density": state.log_density}]
+    while len(trace) <= steps and not state.finished:
+        state, statistics = sampler.step(rng, state)
+        advance(len(trace) / steps)
+        trace.append({"log_density": state.log_density, **statistics})
+    return state, trace

@@ -1,0 +1,117 @@
+"""An image made ready for comparison: standardised, with its missing and masked voxels marked, at some resolution."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorwarp.compute.linear import Separable, gaussian_weights
+from priorwarp.loops import Array
+from priorwarp.compute.sampling import interpolation
+from priorwarp.errors import InputError
+from priorwarp.geometry.grid import Grid
+from priorwarp.geometry.image import Image
+from priorwarp.geometry.resample import nearest_values
+from priorwarp.interfaces.backend import Device
+
+log = logging.getLogger(__name__)
+
+THIN = 8
+"""No axis is shrunk to fewer voxels than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`values` is (intensity - offset) / scale, which lies mostly in [0, 1].
+
+    `weight` is 1 where there is data and 0 where there is none, or None if there is data everywhere. Where there is
+    none, the values are a smooth continuation of their surroundings.
+    """
+
+    grid: Grid
+    values: Array
+    weight: Array | None
+    offset: float
+    scale: float
+    device: Device
+
+    @classmethod
+    def of(cls, image: Image, mask: Image | None, device: Device) -> "Layer":
+        values, grid = image.values, image.space.grid
+        valid = np.isfinite(values) if values.dtype.kind == "f" else None
+        if valid is not None and (missing := valid.size - np.count_nonzero(valid)):
+            log.warning("%s: %d voxels are NaN or infinite, and count as missing.", image.name, missing)
+        else:
+            valid = None
+        if mask is not None:
+            inside = _mask_on(image, mask, device)
+            valid = inside if valid is None else valid & inside
+        usable = values.ravel(order="K") if valid is None else values[valid]
+        low, high = _range(usable, image.name + (f" within {mask.name}" if mask else ""))
+        scaled = np.subtract(values, low, dtype=np.result_type(values.dtype, np.float32))
+        scaled *= 1 / (high - low)
+        # Clipping keeps a few wild voxels from outweighing all the rest.
+        standard = device.asarray(np.clip(scaled, -1, 2, out=scaled))
+        if valid is None or valid.all():
+            return cls(grid, standard, None, low, high - low, device)
+        weight = device.asarray(valid)
+        standard = device.xp.where(weight > 0, standard, 0)
+        return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
+
+    def shrunk(self, spacing: np.ndarray | float) -> "Layer":
+        """Smoothed and resampled to about this spacing, along the axes that are clearly finer."""
+        ratio = spacing / self.grid.spacing
+        shape = np.maximum(np.round(self.grid.shape / np.where(ratio > 1.3, ratio, 1)), np.minimum(self.grid.shape, THIN))
+        grid = self.grid.resized(shape)
+        if grid.shape == self.grid.shape:
+            return self
+        shrink = _shrinking(self.grid, grid, self.device)
+        if self.weight is None:
+            return replace(self, grid=grid, values=shrink.apply(self.values))
+        return replace(self, grid=grid, values=shrink.apply(self.values), weight=shrink.apply(self.weight))
+
+
+def _mask_on(image: Image, mask: Image, device: Device) -> np.ndarray:
+    if mask.space.dim != image.space.dim:
+        raise InputError(f"{mask.name} is {mask.space.dim}-D, but the image {image.name} is {image.space.dim}-D.")
+    marked = np.nan_to_num(mask.values) != 0
+    if not marked.any():
+        raise InputError(f"{mask.name}: the mask is empty. It should be non-zero where {image.name} is to be used.")
+    inside = nearest_values(marked, mask.space.grid_in(image.space), image.space.grid, device)
+    if not inside.any():
+        raise InputError(f"{mask.name}: the mask lies wholly outside {image.name}. Compare their headers' origins.")
+    return inside
+
+
+def _range(values: np.ndarray, name: str) -> tuple[float, float]:
+    """The intensities that leave out a thousandth of the voxels at each end, or else the extremes."""
+    if not values.size:
+        raise InputError(f"{name}: every voxel is missing (NaN or infinite).")
+    step = values.size // 200_000 | 1
+    low, high = np.quantile(values[::step].astype(float), [0.001, 0.999])
+    if low == high:
+        low, high = values.min(), values.max()
+    if low == high:
+        raise InputError(f"{name}: the image is constant ({float(low):g}), so there is nothing to register.")
+    return float(low), float(high)
+
+
+def _shrinking(fine: Grid, coarse: Grid, device: Device) -> Separable:
+    import os
+    c = float(os.environ.get("SM", 0.4))
+    matrices = [
+        gaussian_weights(centres, n, max(c * np.sqrt((n / len(centres)) ** 2 - 1), 0.4)) if len(centres) < n else np.eye(n)
+        for centres, n in zip(coarse.coordinates_in(fine), fine.shape, strict=True)
+    ]
+    return Separable(matrices, device)
+
+
+def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Array:
+    """weighted / weight, filled in from ever coarser averages where the weight vanishes."""
+    if max(grid.shape) == 1:
+        return weighted / weight
+    coarse = grid.resized([(n + 1) // 2 for n in grid.shape])
+    shrink = _shrinking(grid, coarse, device)
+    around = _continued(shrink.apply(weighted), shrink.apply(weight), coarse, device)
+    trust = device.xp.maximum(0.05 * float(weight.max()) - weight, 0)
+    return (weighted + trust * interpolation(coarse, grid, device).apply(around)) / (weight + trust)

@@ -1,0 +1,120 @@
+"""The resolutions at which a pair is compared, and the control grid of the field at each."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+
+from priorwarp.geometry.grid import Grid
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.layer import THIN, Layer
+from priorwarp.inference.stage import Stage
+from priorwarp.plugin.component import Positive, Settings, built_by
+
+COARSEST = {2: 28, 3: 18}
+"""The coarsest level has about this many voxels along a side of the smaller image."""
+
+
+class PyramidSettings(Settings):
+    levels: Annotated[int, pydantic.Field(ge=1, le=12)] | None = None
+    """How many resolutions, each half the next. By default, as many as the images allow."""
+    spacing: Positive | None = None
+    """The finest level's voxel size in mm. By default, that of the detail in the fixed image."""
+    control_step: Annotated[float, pydantic.Field(ge=1)] = 2.0
+    """The distance between the field's nodes, in voxels of each level."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+        return handler(source) if source is not cls or handler.field_name is None else built_by(cls)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The lengths of a pair, in mm, to which defaults are proportional."""
+
+    detail: float
+    """The side of a cube as large as a voxel of the finest level."""
+    extent: float
+    """The side of a cube as large as the fixed image."""
+    dim: int
+
+
+def _geometric_mean(values: np.ndarray) -> float:
+    return float(np.exp(np.log(values).mean()))
+
+
+def detail(layer: Layer) -> np.ndarray:
+    """Along each axis, the spacing that holds an image's detail: its own, unless it is oversampled.
+
+    That is 1.25 times the distance at which the slope's autocorrelation falls to a half, which resampling leaves as
+    it was. Edges and noise dominate the slope, so only an image with neither counts as oversampled.
+    """
+    import os
+    c = float(os.environ.get("DET", 1.25))
+    xp, shape = layer.device.xp, layer.grid.shape
+    steps = np.ones(len(shape))
+    for axis, n in enumerate(shape):
+        stride = max(1, round((layer.grid.size / 500_000) ** (1 / (len(shape) - 1))))
+        lines = tuple(slice(None) if other == axis else slice(None, None, stride) for other in range(len(shape)))
+        slope = xp.diff(xp.moveaxis(layer.values[lines], axis, 0), axis=0)
+        if layer.weight is not None:
+            slope *= xp.moveaxis(layer.weight[lines], axis, 0)[1:]
+        slope = layer.device.asarray(slope)
+        energy, previous, limit = layer.device.dot(slope, slope), 1.0, n / 32
+        for lag in range(1, math.ceil(limit) + 1 if energy and limit > 1 else 0):
+            correlation = layer.device.dot(slope[lag:], slope[:-lag]) / energy
+            if correlation <= 0.5:
+                limit = min(limit, c * (lag - (0.5 - correlation) / (previous - correlation)))
+                break
+            previous = correlation
+        steps[axis] = limit if limit > 1.3 and energy else 1
+    return steps * layer.grid.spacing
+
+
+class Pyramid:
+    """Level 0 is the finest. Each further one doubles the finest spacing, and the coarser axes join in as it passes them."""
+
+    def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings) -> None:
+        self.native, self.device, self.settings = fixed.grid, fixed.device, settings
+        self.finest = np.maximum(settings.spacing, fixed.grid.spacing) if settings.spacing else detail(fixed)
+        self._layers = {-1: (fixed, moving)}
+        self.coarsest = 0
+        while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
+            self.coarsest += 1
+        self.levels = settings.levels or self.coarsest + 1
+
+    @staticmethod
+    def _can_shrink(spacing: np.ndarray, *grids: Grid) -> bool:
+        sides = [
+            _geometric_mean(np.maximum(grid.extent / np.maximum(spacing.min(), grid.spacing), THIN)) for grid in grids
+        ]
+        target = COARSEST[len(spacing)]
+        return min(sides) > target / math.sqrt(2) or max(sides) > 2 * target
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(_geometric_mean(self.finest), _geometric_mean(self.native.extent), self.native.dim)
+
+    def spacing(self, level: int) -> np.ndarray:
+        return np.maximum(self.finest, self.finest.min() * 2**level)
+
+    def layers(self, level: int) -> tuple[Layer, Layer]:
+        """The fixed and the moving image at a level."""
+        if level not in self._layers:
+            fixed, moving = self.layers(level - 1)
+            spacing = self.spacing(level)
+            self._layers[level] = fixed.shrunk(spacing), moving.shrunk(spacing.min())
+        return self._layers[level]
+
+    def control(self, level: int) -> Grid:
+        """A grid that covers the fixed image and at least a node more. Its nodes lie on the image's voxel centres."""
+        wanted = np.maximum(self.settings.control_step * self.spacing(level).min(), self.spacing(level))
+        shape = np.array(self.native.shape)
+        step = np.clip(np.round(wanted / self.native.spacing), 1, np.maximum(shape // 2, 1))
+        cells = np.ceil((shape - 1) / step) + 2
+        return self.native.parallel(-((cells * step - (shape - 1)) // 2), step, cells + 1)
+
+    def stage(self, level: int, warp: Warp) -> Stage:
+        return Stage(*self.layers(level), warp, level)

@@ -1,0 +1,1 @@
+"""The abstract kinds of component that plugins implement."""

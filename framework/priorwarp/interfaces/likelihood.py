@@ -1,0 +1,68 @@
+"""How well a map explains the data."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from priorwarp.loops import Array
+from priorwarp.geometry.grid import Grid
+from priorwarp.plugin.component import Component, Positive
+
+if TYPE_CHECKING:
+    from priorwarp.inference.stage import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Where a likelihood needs the map, and in which coordinates it wants the answer."""
+
+    where: Grid | np.ndarray
+    """A grid parallel to the fixed image's, or points (n, dim) in the fixed image."""
+    frame: np.ndarray
+    """The homogeneous matrix from the moving world to those coordinates, such as the moving image's indices."""
+
+
+class Curvature(ABC):
+    """A semi-definite Gauss-Newton approximation H to minus the Hessian of a log density."""
+
+    noise_shape: tuple[int, ...]
+
+    @abstractmethod
+    def apply(self, direction: Array) -> Array:
+        """H direction."""
+
+    @abstractmethod
+    def root(self, noise: Array) -> Array:
+        """R noise, where R Rᵀ = H: white noise of `noise_shape` comes out with covariance H."""
+
+
+class Evaluator(ABC):
+    """A likelihood bound to one stage. Positions are the map at the site: (dim, *grid.shape), or (dim, n)."""
+
+    site: Site
+
+    @abstractmethod
+    def log_density(self, positions: Array) -> float:
+        """Up to a constant, and without the likelihood's `weight`, which the core applies."""
+
+    def gradient(self, positions: Array) -> tuple[float, Array]:
+        """The log density and its gradient with respect to the positions."""
+        raise NotImplementedError
+
+    def curvature(self, positions: Array) -> Curvature:
+        raise NotImplementedError
+
+
+class Likelihood(Component):
+    kind: ClassVar[str] = "likelihoods"
+    provides: ClassVar[frozenset[str]] = frozenset()
+    """Which of "gradient" and "curvature" its evaluators have."""
+
+    weight: Positive = 1.0
+    """The power to which the likelihood is raised."""
+
+    @abstractmethod
+    def bind(self, stage: "Stage") -> Evaluator:
+        """Fix whatever depends on the current estimate, such as the noise and the overlap, for one stage."""

@@ -1,0 +1,22 @@
+"""The manifest of the bundled components. They use only priorwarp's public API, as any other plugin must."""
+
+from priorwarp import hookimpl
+
+PRIORWARP_API = 1
+
+_CLASSES = {
+    "kernels": {"gaussian": "Gaussian", "matern": "Matern", "sum": "Sum"},
+    "priors": {"gaussian_process": "GaussianProcess"},
+    "likelihoods": {"ssd": "SSD", "ncc": "NCC", "mi": "MI"},
+    "samplers": {"map": "MAP"},
+    "transforms": {"displacement": "Displacement", "velocity": "Velocity"},
+    "backends": {"cpu": "CPU"},
+}
+
+
+@hookimpl
+def priorwarp_components() -> dict[str, dict[str, str]]:
+    return {
+        kind: {name: f"{__name__}.{kind}.{name}:{cls}" for name, cls in classes.items()}
+        for kind, classes in _CLASSES.items()
+    }

@@ -1,0 +1,84 @@
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+import pydantic
+import threadpoolctl
+
+from priorwarp import Backend, Device
+from priorwarp.loops import Array, Loop
+from priorwarp_plugins.backends.compiler import compiled
+
+_GRAIN = 250_000
+"""A task touches at least about this many elements; a smaller one is not worth waking a thread for."""
+_LOOP_COST = 20
+"""A point of a loop takes about as long as touching this many elements."""
+
+
+class CPU(Backend):
+    """NumPy and Numba. Work is cut into parts by its size alone, so the number of threads does not change results."""
+
+    threads: Annotated[int, pydantic.Field(ge=1, le=1024)] | None = None
+    """By default, one for each core that the process may use."""
+
+    @contextlib.contextmanager
+    def start(self) -> Iterator[Device]:
+        threads = self.threads or numba.config.NUMBA_NUM_THREADS
+        # Our threads share out the matrix products too. BLAS's own would spin against them between calls.
+        with threadpoolctl.threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "priorwarp") as pool:
+            yield _Threads(pool, threads)
+
+
+def _slices(length: int, cost: float, thinnest: int = 1) -> list[slice]:
+    """Even slices of range(length). Their number is a power of two, which suits most numbers of threads."""
+    most = max(1, min(length // thinnest, int(cost / _GRAIN), 32))
+    count = 1 << (most.bit_length() - 1)
+    return [slice(*ends) for ends in itertools.pairwise(length * part // count for part in range(count + 1))]
+
+
+class _Threads(Device):
+    xp = np
+
+    def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
+        self.pool, self.threads = pool, threads
+
+    def _each(self, task: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
+        if len(parts) <= 1:
+            return [task(part) for part in parts]
+        results: list[Any] = [None] * len(parts)
+        queue = enumerate(parts)
+
+        def work() -> None:
+            for index, part in queue:
+                results[index] = task(part)
+
+        helpers = [self.pool.submit(work) for _ in range(min(self.threads, len(parts)) - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+    def in_parts(self, task: Callable[[slice], Any], length: int, cost: float) -> Sequence[Any]:
+        return self._each(task, _slices(length, cost))
+
+    def launch(self, loop: Loop, shape: tuple[int, ...], *arguments: Any, reach: int = 0) -> None:
+        run = compiled(loop)
+        values = [a if ndim else dtype(a) for a, (dtype, ndim) in zip(arguments, loop.signature, strict=True)]
+        slabs = _slices(shape[0], _LOOP_COST * shape[0] * shape[1] * shape[2], max(reach, 1))
+        # Slabs at least `reach` thick can collide only with their neighbours, so odd and even ones take turns.
+        for turn in (slabs[::2], slabs[1::2]) if reach else (slabs,):
+            self._each(lambda slab: run(slab.start, slab.stop, shape[1], shape[2], *values), turn)
+
+    def dot(self, a: Array, b: Array) -> float:
+        a, b, run = a.ravel(), b.ravel(), 4096
+        whole = a.size - a.size % run
+        partial = np.vecdot(a[:whole].reshape(-1, run), b[:whole].reshape(-1, run)) if whole else a[:0]
+        return float(partial.sum(dtype=np.float64) + a[whole:] @ b[whole:])
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array

@@ -1,0 +1,21 @@
+from typing import Annotated
+
+import numpy as np
+import pydantic
+
+from priorwarp import Factor, Grid, Kernel, StackedFactor
+
+
+class Sum(Kernel):
+    """The covariance of a sum of independent fields, such as a broad one and a fine one."""
+
+    terms: Annotated[tuple[Kernel, ...], pydantic.Field(min_length=1)]
+
+    def covariance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        parts = [term(x, y) for term in self.terms]
+        if any(part.ndim == 4 for part in parts):
+            parts = [part if part.ndim == 4 else np.multiply.outer(part, np.eye(x.shape[1])) for part in parts]
+        return sum(parts[1:], start=parts[0])
+
+    def factor(self, domain: Grid, tolerance: float) -> Factor:
+        return StackedFactor([term.factor(domain, tolerance) for term in self.terms])

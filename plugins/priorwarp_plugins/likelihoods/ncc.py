@@ -1,0 +1,118 @@
+import itertools
+import math
+import os
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import pydantic
+
+from priorwarp import Curvature, Evaluator, IntensityEvaluator, Likelihood, Separable, Stage
+from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, lift, real
+
+FLOOR = float(os.environ.get("FLOOR", 1e-4))
+"""Added to each window's variances, in units of the images' squared range, so that flat windows count for nothing."""
+TRUST = float(os.environ.get("TRUST", 0.5))
+SIGNED = int(os.environ.get("SIGNED", 0))
+
+
+class NCC(Likelihood):
+    """In each window, the fixed values are a straight-line function of the warped ones, plus noise of unknown size.
+
+    A window of n voxels with correlation ρ gains -(n / 2) log(1 - γρ²) over unrelated images. γ < 1 bounds the
+    reward for a perfect match. Local windows overlap, and share each voxel out among themselves.
+    """
+
+    provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+
+    window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] = 4
+    """The window's width in voxels of each level, or "global" for one window over the whole image."""
+
+    def bind(self, stage: Stage) -> Evaluator:
+        return _Correlation(stage, self.window)
+
+
+def _windows(length: int, width: int | str) -> np.ndarray:
+    """Each voxel's share of each window along an axis. Windows lie half a width apart, so the shares add up to one."""
+    if isinstance(width, str) or length <= width:
+        return np.ones((1, length))
+    starts = np.arange(-1, math.ceil(2 * length / width))[:, None] * width / 2
+    voxels = np.arange(length)
+    return np.maximum(np.minimum(starts + width, voxels + 1) - np.maximum(starts, voxels), 0) / 2
+
+
+@Loop
+def _products(i: Whole, j: Whole, k: Whole, fixed: Volume, warped: Volume, weight: Volume, out: Channels) -> None:
+    weighted = weight[i, j, k] * warped[i, j, k]
+    out[0, i, j, k] = weighted
+    out[1, i, j, k] = weighted * warped[i, j, k]
+    out[2, i, j, k] = weighted * fixed[i, j, k]
+
+
+@Loop
+def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust: Real, out: Volume) -> None:
+    """A window's gain. Its sums of m, m² and f m are replaced by the gain's derivatives with respect to them."""
+    n, mean_f, variance_f = fixed[0, i, j, k], fixed[1, i, j, k], fixed[2, i, j, k]
+    gain, by_sum, by_square, by_product = real(0), real(0), real(0), real(0)
+    if n > real(0):
+        mean = sums[0, i, j, k] / n
+        variance = abs(sums[1, i, j, k] / n - mean * mean) + real(FLOOR)
+        covariance = sums[2, i, j, k] / n - mean * mean_f
+        ratio = trust * covariance / (variance * variance_f)
+        if SIGNED and covariance < 0:
+            ratio = -ratio if SIGNED == 1 else real(0)
+        unexplained = max(real(1) - ratio * covariance, real(1) - trust)
+        gain = real(-0.5) * n * np.log(unexplained)
+        by_product = ratio / unexplained
+        by_square = real(-0.5) * by_product * covariance / variance
+        by_sum = -by_product * mean_f - real(2) * by_square * mean
+    out[i, j, k] = gain
+    sums[0, i, j, k], sums[1, i, j, k], sums[2, i, j, k] = by_sum, by_square, by_product
+
+
+@Loop
+def _derivative(i: Whole, j: Whole, k: Whole, fixed: Volume, warped: Volume, weight: Volume, by: Channels, out: Volume) -> None:
+    total = by[0, i, j, k] + real(2) * warped[i, j, k] * by[1, i, j, k] + fixed[i, j, k] * by[2, i, j, k]
+    out[i, j, k] = weight[i, j, k] * total
+
+
+class _Correlation(IntensityEvaluator):
+    def __init__(self, stage: Stage, width: int | str) -> None:
+        device, xp, values = stage.device, stage.device.xp, stage.fixed.values
+        self.trust = 0.99 if width == "global" else TRUST
+        matrices = [_windows(n, width) for n in values.shape]
+        everywhere = Separable(matrices, device)
+        weighted = stage.overlap * values
+        count = everywhere.apply(stage.overlap)
+        mean = everywhere.apply(weighted) / xp.maximum(count, 1e-6)
+        variance = everywhere.apply(weighted * values) / xp.maximum(count, 1e-6) - mean**2
+        # Where the fixed image is flat, no map gains anything. Dropping those windows skips a masked background.
+        count *= (variance > FLOOR / 100) & (count > 1e-3)
+        super().__init__(stage, stage.overlap * (everywhere.adjoint(count) > 0))
+        matrices = [matrix[:, part] for matrix, part in zip(matrices, self.crop, strict=True)]
+        used = [np.flatnonzero(matrix.any(axis=1)) for matrix in matrices]
+        kept = tuple(slice(rows[0], rows[-1] + 1) for rows in used)
+        self.windows = Separable([matrix[rows] for matrix, rows in zip(matrices, kept, strict=True)], device)
+        self.statistics = xp.stack([count[kept], mean[kept], xp.abs(variance[kept]) + FLOOR])
+
+    def _launch(self, loop: Loop, *arrays: Array) -> None:
+        self.device.launch(loop, box(self.grid.shape), *(lift(array, self.grid.dim) for array in arrays))
+
+    def _sums(self, warped: Array) -> Array:
+        products = self.device.empty((3, *warped.shape))
+        self._launch(_products, self.fixed, warped, self.weight, products)
+        return self.windows.apply(products)
+
+    def _gain(self, sums: Array) -> float:
+        """The score. It leaves the derivatives in `sums`."""
+        gains, dim = self.device.empty(sums.shape[1:]), self.grid.dim
+        self.device.launch(_gains, box(gains.shape), lift(self.statistics, dim), lift(sums, dim), self.trust, lift(gains, dim))
+        return self.device.total(gains)
+
+    def score(self, warped: Array) -> float:
+        return self._gain(self._sums(warped))
+
+    def score_gradient(self, warped: Array) -> tuple[float, Array]:
+        sums, derivative = self._sums(warped), self.device.empty(warped.shape)
+        score = self._gain(sums)
+        self._launch(_derivative, self.fixed, warped, self.weight, self.windows.adjoint(sums), derivative)
+        return score, derivative
