@@ -68,6 +68,21 @@ def value(array: Channels, c: Any, cell: Any) -> Real:
 
 
 @inline
+def vector_and_slopes(vectors: Channels, cell: Any) -> Any:
+    """`value_and_slope` for each of three components. Spelt out, it runs faster than a loop over channels."""
+    if vectors.shape[0] == 3:
+        return value_and_slope(vectors, 0, cell), value_and_slope(vectors, 1, cell), value_and_slope(vectors, 2, cell)
+    none = real(0), real(0), real(0), real(0)
+    return value_and_slope(vectors, 0, cell), none, value_and_slope(vectors, 1, cell)
+
+
+@inline
+def vector(vectors: Channels, cell: Any) -> Any:
+    p, q, r = vector_and_slopes(vectors, cell)
+    return p[0], q[0], r[0]
+
+
+@inline
 def _deposit_on_edge(array: Channels, c: Any, x: Whole, y: Whole, z0: Whole, z1: Whole, fz: Real, amount: Real) -> None:
     accumulate(array, (c, x, y, z0), amount - amount * fz)
     accumulate(array, (c, x, y, z1), amount * fz)

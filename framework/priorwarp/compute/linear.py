@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from priorwarp.loops import Array
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 
 _BLOCK = 16
 

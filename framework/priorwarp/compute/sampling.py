@@ -3,10 +3,10 @@
 import numpy as np
 
 from priorwarp.compute.linear import LinearMap, Separable, linear_weights
-from priorwarp.loops import Array, Channels, Loop, Whole, box, lift
-from priorwarp.trilinear import deposit, locate, value, vector_at
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array, Channels, Loop, Whole, box, lift
+from priorwarp.trilinear import deposit, locate, value, vector_at
 
 
 @Loop
@@ -54,8 +54,8 @@ def interpolation(source: Grid, where: Grid | np.ndarray, device: Device) -> Lin
 
 
 def lattice(shape: tuple[int, ...], affine: np.ndarray, device: Device) -> Array:
-    """An affine map of every index of a box, shaped (dim, *shape)."""
-    dim = len(shape)
-    terms = [np.multiply.outer(affine[:dim, axis], index) for axis, index in enumerate(np.indices(shape, sparse=True))]
-    terms[0] = terms[0] + affine[:dim, dim].reshape(dim, *(1,) * dim)
-    return device.asarray(sum(terms[:-1])) + device.asarray(terms[-1])
+    """Every index of a box under a homogeneous matrix, shaped (components, *shape)."""
+    terms = [np.multiply.outer(affine[:-1, axis], index) for axis, index in enumerate(np.indices(shape, sparse=True))]
+    terms[0] = terms[0] + affine[:-1, -1].reshape(-1, *(1,) * len(shape))
+    out = device.empty((len(affine) - 1, *shape))
+    return device.xp.add(device.asarray(sum(terms[:-1])), device.asarray(terms[-1]), out=out)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from priorwarp.compute.linear import LinearMap
-from priorwarp.loops import Array
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 
 
 class Factor(ABC):
@@ -66,8 +66,8 @@ class _Stack(LinearMap):
     def apply(self, x: Array) -> Array:
         total = self.maps[0].apply(x[self.slices[0]])
         for part, coefficients in zip(self.maps[1:], self.slices[1:], strict=True):
-            total += part.apply(x[coefficients])
+            self.device.elementwise(self.device.xp.add, total, part.apply(x[coefficients]), out=total)
         return total
 
     def adjoint(self, y: Array) -> Array:
-        return self.device.xp.concatenate([part.adjoint(y) for part in self.maps])
+        return self.device.concatenate([part.adjoint(y) for part in self.maps])

@@ -1,17 +1,16 @@
 """Factors whose modes are products of one function for each axis, so that applying one is three matrix products."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from priorwarp.compute.linear import LinearMap, Separable
-from priorwarp.loops import Array
 from priorwarp.factors.factor import Factor
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 
 
 @dataclass(frozen=True)
@@ -55,67 +54,17 @@ class TensorFactor(Factor):
 
 class _Weighted(LinearMap):
     def __init__(self, product: Separable, weights: Array) -> None:
-        self.product, self.weights = product, weights
+        self.product, self.weights, self.device = product, weights, product.device
 
     def apply(self, x: Array) -> Array:
-        return self.product.apply(x.reshape(-1, *self.weights.shape) * self.weights)
+        weighted = self.device.elementwise(self.device.xp.multiply, x, self.weights)
+        return self.product.apply(weighted.reshape(-1, *self.weights.shape))
 
     def adjoint(self, y: Array) -> Array:
         coefficients = self.product.adjoint(y)
-        coefficients *= self.weights
-        return coefficients.ravel()
+        return self.device.elementwise(self.device.xp.multiply, coefficients, self.weights, out=coefficients).ravel()
 
 
-def _half_wavelengths(length: float, modes: int) -> np.ndarray:
+def half_wavelengths(length: float, modes: int) -> np.ndarray:
+    """Of the modes that have 0, 1, 2, ... zeros within a length."""
     return np.concatenate([[np.inf], length / np.arange(1, modes)])
-
-
-def _enough(variances: np.ndarray, tolerance: float) -> int:
-    """How many leading terms hold all but `tolerance` of the sum."""
-    return int(np.searchsorted(np.cumsum(variances), (1 - tolerance) * variances.sum())) + 1
-
-
-def separable_factor(
-    domain: Grid, correlation: Callable[[np.ndarray, np.ndarray], np.ndarray], variance: float, tolerance: float
-) -> TensorFactor:
-    """The Karhunen-Loève expansion on a domain's nodes of variance · Π correlation(x_axis, y_axis).
-
-    `correlation` takes distances along an axis, shaped (n, 1) and (m,). Between the nodes the eigenvectors are
-    extended by Nyström's formula.
-    """
-
-    def axis(length: int, spacing: float) -> tuple[AxisBasis, np.ndarray]:
-        nodes = np.arange(length) * spacing
-        values, vectors = np.linalg.eigh(correlation(nodes[:, None], nodes))
-        values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
-        modes = _enough(values, tolerance / domain.dim)
-        # An eigenvector's sign is arbitrary; fixing it makes θ mean the same on every machine.
-        extension = vectors[:, :modes] * np.copysign(math.sqrt(length), vectors[0, :modes]) / values[:modes]
-        basis = AxisBasis(lambda x: correlation(x[:, None], nodes) @ extension, _half_wavelengths(length * spacing, modes))
-        return basis, np.sqrt(values[:modes] / length)
-
-    bases, roots = zip(*map(axis, domain.shape, domain.spacing), strict=True)
-    weights = math.sqrt(variance) * functools.reduce(np.multiply.outer, roots)
-    return TensorFactor(domain, bases, weights.astype(np.float32))
-
-
-def spectral_factor(
-    domain: Grid, density: Callable[[np.ndarray], np.ndarray], reach: float, bandwidth: float
-) -> TensorFactor:
-    """Cosines on a padded box for a stationary, isotropic kernel k(r) = (2π)⁻ᵈ ∫ density(|ω|²) exp(i ω·r) dω.
-
-    The box's walls act as mirrors. They stand `reach` / 2 outside the domain, so the covariance errs by about
-    k(`reach`) on its faces and less within. Frequencies stop at `bandwidth` (rad/mm) or at the domain's Nyquist limit.
-    """
-
-    def axis(length: int, spacing: float) -> tuple[AxisBasis, np.ndarray, float]:
-        width = (length - 1) * spacing + reach
-        modes = int(min(bandwidth / math.pi, 1 / spacing) * width + 1e-6) + 1
-        frequencies = np.arange(modes) * math.pi / width
-        norms = np.where(frequencies > 0, math.sqrt(2), 1)
-        basis = AxisBasis(lambda x: norms * np.cos(np.outer(x + reach / 2, frequencies)), _half_wavelengths(width, modes))
-        return basis, frequencies**2, width
-
-    bases, squares, widths = zip(*map(axis, domain.shape, domain.spacing), strict=True)
-    weights = np.sqrt(density(functools.reduce(np.add.outer, squares)) / math.prod(widths))
-    return TensorFactor(domain, bases, weights.astype(np.float32))

@@ -87,6 +87,10 @@ class Grid:
         """The grid of the box's corners, on which linear interpolation of an affine map is exact."""
         return self.parallel(-0.5, self.shape, (2,) * self.dim)
 
+    def reversed(self) -> "Grid":
+        """The same voxels with the axes in the opposite order, as files store them."""
+        return Grid(self.shape[::-1], self.affine[:, [*range(self.dim - 1, -1, -1), self.dim]])
+
     def coordinates_in(self, other: "Grid") -> list[np.ndarray]:
         """For each axis, this grid's voxel centres as index coordinates of a parallel grid."""
         relative = other.inverse @ self.affine

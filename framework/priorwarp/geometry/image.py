@@ -47,6 +47,25 @@ class Space:
             frame[:3] = np.column_stack([q * np.sign(np.diag(r)), normal, normal * (normal @ self.affine[:3, 3])])
         return frame
 
+    @property
+    def is_flat_xy(self) -> bool:
+        """Whether this is an axial slice along the first two axes: the only kind that ITK can hold as 2-D."""
+        return self.spanning == [0, 1] and abs(self.frame[2, 2]) > 1 - 1e-9
+
+    @property
+    def full_affine(self) -> np.ndarray:
+        """`affine`, with a slice's normal for its third axis if the header gave none."""
+        if np.linalg.matrix_rank(self.affine) == 4:
+            return self.affine
+        affine = self.affine.copy()
+        affine[:, 3 - sum(self.spanning)] = self.frame[:, 2]
+        return affine
+
+    @property
+    def embedding(self) -> np.ndarray:
+        """The 4 × (dim + 1) homogeneous matrix from working coordinates to the world."""
+        return self.frame[:, [*range(self.dim), 3]]
+
     @functools.cached_property
     def grid(self) -> Grid:
         """The voxels in working coordinates."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
-from priorwarp.trilinear import locate, store_vector, value_and_slope, vector_at
 from priorwarp.geometry.jacobian import triple
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
+from priorwarp.trilinear import locate, store_vector, vector_and_slopes, vector_at
 
 TOLERANCE = 1e-3
 """In steps of u's grid."""
@@ -16,11 +16,8 @@ TOLERANCE = 1e-3
 @inline
 def _newton_step(u: Channels, x: Real, y: Real, z: Real, target: Any) -> Any:
     """The squared residual at a point, and the step that would remove it."""
-    cell = locate(u, x, y, z)
-    zero, one = real(0), real(1)
-    p = value_and_slope(u, 0, cell)
-    q = value_and_slope(u, 1, cell) if u.shape[0] == 3 else (zero, zero, zero, zero)
-    r = value_and_slope(u, u.shape[0] - 1, cell)
+    one = real(1)
+    p, q, r = vector_and_slopes(u, locate(u, x, y, z))
     miss = target[0] - x - p[0], target[1] - y - q[0], target[2] - z - r[0]
     size = miss[0] * miss[0] + miss[1] * miss[1] + miss[2] * miss[2]
     a, b, c = (p[1] + one, q[1], r[1]), (p[2], q[2] + one, r[2]), (p[3], q[3], r[3] + one)

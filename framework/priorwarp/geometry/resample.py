@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
 from priorwarp.compute.sampling import lattice
-from priorwarp.trilinear import locate, value, vector_at
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
+from priorwarp.trilinear import locate, value, vector_at
 
 
 @inline

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorwarp.compute.linear import mix
-from priorwarp.loops import Array
 from priorwarp.compute.sampling import interpolation, lattice
 from priorwarp.geometry.grid import Grid, transformed
 from priorwarp.geometry.inverse import preimages
 from priorwarp.geometry.jacobian import determinants
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,25 +32,26 @@ class Warp:
         control = fixed.corners()
         return cls(pose, control, device.zeros((control.dim, *control.shape)), device)
 
-    def nodes(self, frame: np.ndarray) -> Array:
-        """`frame` ∘ φ at the control nodes, shaped (dim, *control.shape)."""
+    def nodes(self, frame: np.ndarray, less: np.ndarray | None = None) -> Array:
+        """`frame` φ(x) - `less` x at the control nodes, for homogeneous matrices. Components come first.
+
+        Subtracting the matrices, and not their results, keeps float32 exact far from the origin.
+        """
         affine = frame @ self.pose @ self.control.affine
-        positions = mix(affine[:-1, :-1], self.displacement, self.device)
-        positions += lattice(self.control.shape, affine, self.device)
-        return positions
+        values = mix(affine[:-1, :-1], self.displacement, self.device)
+        if less is not None:
+            affine = affine - less @ self.control.affine
+        undeformed = lattice(self.control.shape, affine, self.device)
+        return self.device.elementwise(self.device.xp.add, values, undeformed, out=values)
 
-    def on(self, grid: Grid, frame: np.ndarray) -> Array:
-        """`frame` ∘ φ at the voxels of a parallel grid within the control grid, shaped (dim, *grid.shape)."""
-        return interpolation(self.control, grid, self.device).apply(self.nodes(frame))
+    def on(self, where: Grid | np.ndarray, frame: np.ndarray, less: np.ndarray | None = None) -> Array:
+        """The same on a parallel grid or at points, which must lie within the control grid."""
+        return interpolation(self.control, where, self.device).apply(self.nodes(frame, less))
 
-    def shifts_on(self, grid: Grid, matrix: np.ndarray) -> Array:
-        """`matrix` (φ(x) - x) on such a grid. Taking the difference first keeps float32 exact far from the origin."""
-        moved = self.pose @ self.control.affine
-        shifts = mix(matrix @ moved[:-1, :-1], self.displacement, self.device)
-        change = moved - self.control.affine
-        change[:-1] = matrix @ change[:-1]
-        shifts += lattice(self.control.shape, change, self.device)
-        return interpolation(self.control, grid, self.device).apply(shifts)
+    def reversed(self) -> "Warp":
+        """The same map on `control.reversed()`."""
+        flipped = self.displacement[::-1].transpose(0, *range(self.control.dim, 0, -1))
+        return Warp(self.pose, self.control.reversed(), self.device.asarray(flipped), self.device)
 
     def to_moving(self, points: np.ndarray) -> np.ndarray:
         """φ at points (n, dim)."""
@@ -74,4 +75,4 @@ class Warp:
 
     def jacobian(self, grid: Grid) -> Array:
         """det ∂φ/∂x on a parallel grid within the control grid, by central differences between its voxels."""
-        return determinants(self.shifts_on(grid, np.linalg.inv(grid.axes)), self.device)
+        return determinants(self.on(grid, grid.inverse, less=grid.inverse), self.device)

@@ -1,37 +1,86 @@
-"""Coarse-to-fine inference: align, then run the sampler on each level from where the last one ended."""
+"""Coarse-to-fine inference: the sampler runs on each level, from where it ended on the last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from priorwarp.loops import Array
 from priorwarp.errors import ExperimentError
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior
 from priorwarp.inference.pyramid import Pyramid
+from priorwarp.inference.unfold import unfolded
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Prior
 from priorwarp.interfaces.sampler import Sampler
 from priorwarp.interfaces.transform import Transform
-import os,time
+from priorwarp.loops import Array
+from priorwarp.progress import Progress
 
-def fit(pyramid, pose, prior, transform, likelihoods, sampler, rng, verbose=False):
-    device = pyramid.device
-    whole = prior.bind(pyramid.control(0), device)
-    coefficients = device.zeros((whole.factor.size,))
-    warp = Warp.of_pose(pose, pyramid.native, device)
+
+class Model:
+    """The components that define a posterior, on one pair. Without a prior there is only the pose."""
+
+    def __init__(
+        self,
+        pyramid: Pyramid,
+        freedom: str,
+        prior: Prior | None,
+        transform: Transform,
+        likelihoods: Sequence[Likelihood],
+    ) -> None:
+        self.pyramid, self.freedom, self.transform, self.likelihoods = pyramid, freedom, transform, likelihoods
+        self.prior: FieldDistribution | None = None
+        if prior:
+            bound = prior.bind(pyramid.control(0), pyramid.device)
+            if not isinstance(bound, FieldDistribution):
+                raise ExperimentError(f"The prior '{prior.type_name}' is not one on fields. Use gaussian_process.")
+            self.prior = bound
+
+
+@dataclass(eq=False)
+class Fit:
+    warp: Warp
+    velocity: Array | None = None
+    """On the warp's control grid and in its steps, if the transform is a flow."""
+    unfolded_nodes: int = 0
+    levels: list[dict[str, Any]] = field(default_factory=list)
+    """What was done on each level, coarsest first, with the trace of the log density."""
+
+
+def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generator, progress: Progress) -> Fit:
+    pyramid, prior, device = model.pyramid, model.prior, model.pyramid.device
+    coefficients = device.zeros((prior.factor.size if prior else 0,))
+    result = Fit(Warp.of_pose(pose, pyramid.native, device))
     for level in reversed(range(pyramid.levels)):
-        t=time.time()
-        control = pyramid.control(level)
-        factor, kept = whole.factor.coarsened(control.spacing)
-        field = FieldModel(replace(whole, factor=factor), transform, control)
-        k=float(os.environ.get("LW",1))**level
-        posterior = Posterior(pyramid.stage(level, warp), [l.replace(weight=l.weight*k) for l in likelihoods], PoseModel(pose, pyramid.native, os.environ.get("JOINT","none")), field)
-        state, trace = run_chain(sampler, posterior, posterior.origin() | {"coefficients": coefficients[kept]}, sampler.steps(level), rng)
-        coefficients[kept] = state.position["coefficients"]
-        warp = posterior.warp(state.position); pose = warp.pose
-        if verbose: print(level, pyramid.layers(level)[0].grid.shape, control.shape, factor.size, len(trace), sum(r.get('evaluations',0) for r in trace), [round(r['log_density']) for r in trace[::max(1,len(trace)//6)]], round(time.time()-t,2))
-    return warp
+        stage, field_model, start = pyramid.stage(level, result.warp), None, {}
+        if prior:
+            control = pyramid.control(level)
+            factor, kept = prior.factor.coarsened(control.spacing) if level else (prior.factor, slice(None))
+            field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
+            start["coefficients"] = coefficients[kept]
+        with progress.task(f"Level {pyramid.levels - level} of {pyramid.levels}") as advance:
+            pose_model = PoseModel(result.warp.pose, pyramid.native, model.freedom)
+            posterior = Posterior(stage, model.likelihoods, pose_model, field_model)
+            state, trace = run_chain(sampler, posterior, posterior.origin() | start, sampler.steps(level), rng, advance)
+        if prior:
+            coefficients[kept] = state.position["coefficients"]
+        result.warp = posterior.warp(state.position)
+        result.levels.append(
+            {
+                "shape": list(stage.fixed.grid.shape),
+                "spacing_mm": stage.fixed.grid.spacing.tolist(),
+                "coefficients": field_model.prior.factor.size if field_model else 0,
+                "finished": state.finished,
+                "log_density": [row["log_density"] for row in trace],
+            }
+        )
+    if field_model and model.transform.is_flow:
+        result.velocity, displacement, result.unfolded_nodes = unfolded(
+            field_model.field(coefficients), model.transform, device
+        )
+        result.warp = replace(result.warp, displacement=displacement)
+    return result

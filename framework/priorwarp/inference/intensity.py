@@ -4,10 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from priorwarp.loops import Array, Channels, Loop, Volume, Whole, box, lift, real
-from priorwarp.trilinear import locate, store_vector, value, value_and_slope, vector_at
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.likelihood import Curvature, Evaluator, Site
+from priorwarp.loops import Array, Channels, Loop, Volume, Whole, box, lift, real
+from priorwarp.trilinear import locate, store_vector, value, value_and_slope, vector_at
 
 
 @Loop
@@ -49,7 +49,7 @@ class IntensityEvaluator(Evaluator):
         self.grid = stage.fixed.grid.parallel([part.start for part in self.crop], 1, self.weight.shape)
         self.site = Site(self.grid, stage.moving.grid.inverse)
         self._moving = lift(stage.moving.values[None], dim)
-        self._start = stage.warp
+        self._stage = stage
 
     @abstractmethod
     def score(self, warped: Array) -> float:
@@ -65,7 +65,7 @@ class IntensityEvaluator(Evaluator):
 
     def warped(self, positions: Array | None = None) -> Array:
         """The moving values at some positions, by default those at which the stage begins. Zero where the weight is."""
-        positions = self._start.on(self.grid, self.site.frame) if positions is None else positions
+        positions = self._stage.positions(self.site) if positions is None else positions
         out, dim = self.device.empty(self.grid.shape), self.grid.dim
         arrays = (lift(array, dim) for array in (positions, self.weight, out))
         self.device.launch(_read, box(self.grid.shape), self._moving, *arrays)

@@ -1,23 +1,23 @@
 """An image made ready for comparison: standardised, with its missing and masked voxels marked, at some resolution."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from priorwarp.compute.linear import Separable, gaussian_weights
-from priorwarp.loops import Array
 from priorwarp.compute.sampling import interpolation
 from priorwarp.errors import InputError
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.resample import nearest_values
 from priorwarp.interfaces.backend import Device
-
-log = logging.getLogger(__name__)
+from priorwarp.loops import Array
+from priorwarp.warning import warn
 
 THIN = 8
 """No axis is shrunk to fewer voxels than this."""
+BARELY = 1.3
+"""Nor is any shrunk by less than this factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Layer:
         values, grid = image.values, image.space.grid
         valid = np.isfinite(values) if values.dtype.kind == "f" else None
         if valid is not None and (missing := valid.size - np.count_nonzero(valid)):
-            log.warning("%s: %d voxels are NaN or infinite, and count as missing.", image.name, missing)
+            warn(f"{image.name}: {missing} voxel(s) are NaN or infinite, and count as missing.")
         else:
             valid = None
         if mask is not None:
@@ -58,14 +58,16 @@ class Layer:
         standard = device.xp.where(weight > 0, standard, 0)
         return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
 
-    def shrunk(self, spacing: np.ndarray | float) -> "Layer":
-        """Smoothed and resampled to about this spacing, along the axes that are clearly finer."""
+    def shrunk(self, spacing: np.ndarray | float, blur: float) -> "Layer":
+        """Resampled to about this spacing, along the axes that are clearly finer. `blur` is in the new voxels."""
         ratio = spacing / self.grid.spacing
-        shape = np.maximum(np.round(self.grid.shape / np.where(ratio > 1.3, ratio, 1)), np.minimum(self.grid.shape, THIN))
+        shape = np.maximum(
+            np.round(self.grid.shape / np.where(ratio > BARELY, ratio, 1)), np.minimum(self.grid.shape, THIN)
+        )
         grid = self.grid.resized(shape)
         if grid.shape == self.grid.shape:
             return self
-        shrink = _shrinking(self.grid, grid, self.device)
+        shrink = _shrinking(self.grid, grid, blur, self.device)
         if self.weight is None:
             return replace(self, grid=grid, values=shrink.apply(self.values))
         return replace(self, grid=grid, values=shrink.apply(self.values), weight=shrink.apply(self.weight))
@@ -96,11 +98,11 @@ def _range(values: np.ndarray, name: str) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _shrinking(fine: Grid, coarse: Grid, device: Device) -> Separable:
-    import os
-    c = float(os.environ.get("SM", 0.4))
+def _shrinking(fine: Grid, coarse: Grid, blur: float, device: Device) -> Separable:
     matrices = [
-        gaussian_weights(centres, n, max(c * np.sqrt((n / len(centres)) ** 2 - 1), 0.4)) if len(centres) < n else np.eye(n)
+        gaussian_weights(centres, n, max(blur * np.sqrt((n / len(centres)) ** 2 - 1), 0.4))
+        if len(centres) < n
+        else np.eye(n)
         for centres, n in zip(coarse.coordinates_in(fine), fine.shape, strict=True)
     ]
     return Separable(matrices, device)
@@ -111,7 +113,7 @@ def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Ar
     if max(grid.shape) == 1:
         return weighted / weight
     coarse = grid.resized([(n + 1) // 2 for n in grid.shape])
-    shrink = _shrinking(grid, coarse, device)
+    shrink = _shrinking(grid, coarse, 0.6, device)
     around = _continued(shrink.apply(weighted), shrink.apply(weight), coarse, device)
     trust = device.xp.maximum(0.05 * float(weight.max()) - weight, 0)
     return (weighted + trust * interpolation(coarse, grid, device).apply(around)) / (weight + trust)

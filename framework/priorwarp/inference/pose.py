@@ -21,9 +21,9 @@ class PoseModel:
     C(M) = (I - M/2)⁻¹(I + M/2) is Cayley's map, a rotation whenever M is skew. c is the fixed image's centre.
     """
 
-    def __init__(self, start: np.ndarray, fixed: Grid, freedom: str, centre: np.ndarray | None = None) -> None:
+    def __init__(self, start: np.ndarray, fixed: Grid, freedom: str) -> None:
         """`freedom` is "none", "rigid" or "affine"."""
-        self.start, self.centre, dim = start, fixed.centre if centre is None else centre, fixed.dim
+        self.start, self.centre, dim = start, fixed.centre, fixed.dim
         unit = np.eye(dim + 1)
         shifts = [SHIFT * math.prod(fixed.extent) ** (1 / dim) * np.outer(unit[a], unit[dim]) for a in range(dim)]
         pairs = [np.outer(unit[a], unit[b]) for a, b in itertools.combinations(range(dim), 2)]

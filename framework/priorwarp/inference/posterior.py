@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorwarp.compute.linear import LinearMap, mix
-from priorwarp.loops import Array
 from priorwarp.compute.sampling import interpolation, lattice
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
@@ -16,6 +15,10 @@ from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Position
 from priorwarp.interfaces.sampler import Target
 from priorwarp.interfaces.transform import Deformation, Transform
+from priorwarp.loops import Array
+
+CONCENTRATION = 16
+"""Information gathers at edges, where it exceeds its mean over the domain by some such factor."""
 
 
 class FieldModel:
@@ -50,6 +53,7 @@ class Posterior(Target):
         self.device, self.pose, self.field = stage.device, pose, field
         self.control = field.control if field else stage.fixed.grid.corners()
         self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
+        self._indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)
         self._to_sites: list[LinearMap] = [
             interpolation(self.control, evaluator.site.where, self.device) for _, evaluator in self.terms
         ]
@@ -97,9 +101,9 @@ class Posterior(Target):
         assert total is not None
         result = {}
         if self.pose.size:
-            moved = (lattice(self.control.shape, np.eye(dim + 1), device) + warp.displacement).reshape(dim, -1)
-            flat = total.reshape(dim, -1)
-            moments = np.column_stack([device.to_host(flat @ moved.T), device.to_host(flat.sum(axis=1))])
+            moved, flat = device.elementwise(device.xp.add, self._indices, warp.displacement), total.reshape(dim, -1)
+            columns = [device.dots(flat, axis.reshape(-1)) for axis in moved]
+            moments = np.column_stack([*columns, device.to_host(flat.sum(axis=1))])
             changes = np.linalg.inv(to_moving) @ (point.pose_derivatives @ self.control.affine)[:, :dim]
             result["pose"] = device.asarray((changes * moments).sum(axis=(1, 2)))
         if self.field and point.deformation:
@@ -117,7 +121,7 @@ class Posterior(Target):
             gradient["pose"] -= position["pose"]
         if self.field:
             for name, block in self.field.prior.gradient(position).items():
-                gradient[name] += block
+                self.device.elementwise(self.device.xp.add, gradient[name], block, out=gradient[name])
         return value, gradient
 
     def precision(self, position: Position) -> Position:
@@ -125,7 +129,6 @@ class Posterior(Target):
 
         The information is the empirical Fisher's, the sum of squared gradients, which every gradient provides.
         """
-        import os
         point, dim, information = self._at(position), self.control.dim, 0.0
         for term, (weight, evaluator) in enumerate(self.terms):
             _, force = evaluator.gradient(self._positions(point, term))
@@ -139,5 +142,6 @@ class Posterior(Target):
             motion = ((point.pose_derivatives @ probes.T) ** 2).sum(axis=1).mean(axis=1)
             result["pose"] = self.device.asarray(1 + information * motion)
         if self.field:
-            result["coefficients"] = 1 + float(os.environ.get("PC",1)) * information * self.device.asarray(self.field.prior.factor.variances())
+            variances = self.device.asarray(self.field.prior.factor.variances())
+            result["coefficients"] = 1 + CONCENTRATION * information * variances
         return result

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pydantic
 
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
-from priorwarp.inference.layer import THIN, Layer
+from priorwarp.inference.layer import BARELY, THIN, Layer
 from priorwarp.inference.stage import Stage
-from priorwarp.plugin.component import Positive, Settings, built_by
+from priorwarp.plugin.component import Positive, Settings
 
 COARSEST = {2: 28, 3: 18}
 """The coarsest level has about this many voxels along a side of the smaller image."""
@@ -21,13 +21,9 @@ class PyramidSettings(Settings):
     levels: Annotated[int, pydantic.Field(ge=1, le=12)] | None = None
     """How many resolutions, each half the next. By default, as many as the images allow."""
     spacing: Positive | None = None
-    """The finest level's voxel size in mm. By default, that of the detail in the fixed image."""
+    """The finest level's voxel size in mm. By default, the fixed image's, unless both images are oversampled."""
     control_step: Annotated[float, pydantic.Field(ge=1)] = 2.0
     """The distance between the field's nodes, in voxels of each level."""
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
-        return handler(source) if source is not cls or handler.field_name is None else built_by(cls)
 
 
 @dataclass(frozen=True)
@@ -51,8 +47,6 @@ def detail(layer: Layer) -> np.ndarray:
     That is 1.25 times the distance at which the slope's autocorrelation falls to a half, which resampling leaves as
     it was. Edges and noise dominate the slope, so only an image with neither counts as oversampled.
     """
-    import os
-    c = float(os.environ.get("DET", 1.25))
     xp, shape = layer.device.xp, layer.grid.shape
     steps = np.ones(len(shape))
     for axis, n in enumerate(shape):
@@ -66,20 +60,30 @@ def detail(layer: Layer) -> np.ndarray:
         for lag in range(1, math.ceil(limit) + 1 if energy and limit > 1 else 0):
             correlation = layer.device.dot(slope[lag:], slope[:-lag]) / energy
             if correlation <= 0.5:
-                limit = min(limit, c * (lag - (0.5 - correlation) / (previous - correlation)))
+                limit = min(limit, 1.25 * (lag - (0.5 - correlation) / (previous - correlation)))
                 break
             previous = correlation
-        steps[axis] = limit if limit > 1.3 and energy else 1
+        steps[axis] = limit if limit > BARELY and energy else 1
     return steps * layer.grid.spacing
 
 
+def _shared_detail(fixed: Layer, moving: Layer) -> np.ndarray:
+    """Along the fixed axes, the finer of the two images' detail, but no finer than the fixed voxels."""
+    nearest_axes = np.abs(fixed.grid.axes.T @ (moving.grid.axes / moving.grid.spacing)).argmax(axis=1)
+    finer = np.minimum(detail(fixed), detail(moving)[nearest_axes])
+    return np.where(finer > BARELY * fixed.grid.spacing, finer, fixed.grid.spacing)
+
+
 class Pyramid:
-    """Level 0 is the finest. Each further one doubles the finest spacing, and the coarser axes join in as it passes them."""
+    """Level 0 is the finest. Each further one doubles the least spacing; coarser axes join in as it passes them."""
 
     def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings) -> None:
         self.native, self.device, self.settings = fixed.grid, fixed.device, settings
-        self.finest = np.maximum(settings.spacing, fixed.grid.spacing) if settings.spacing else detail(fixed)
-        self._layers = {-1: (fixed, moving)}
+        self.finest = (
+            np.maximum(settings.spacing, fixed.grid.spacing) if settings.spacing else _shared_detail(fixed, moving)
+        )
+        self.originals = fixed, moving
+        self._layers = {-1: self.originals}
         self.coarsest = 0
         while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
             self.coarsest += 1
@@ -105,7 +109,9 @@ class Pyramid:
         if level not in self._layers:
             fixed, moving = self.layers(level - 1)
             spacing = self.spacing(level)
-            self._layers[level] = fixed.shrunk(spacing), moving.shrunk(spacing.min())
+            # An oversampled image has nothing to alias. Coarser levels are blurred more, which widens their basins.
+            blur = 0.6 if level else 0.3
+            self._layers[level] = fixed.shrunk(spacing, blur), moving.shrunk(spacing.min(), blur)
         return self._layers[level]
 
     def control(self, level: int) -> Grid:

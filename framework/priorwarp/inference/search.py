@@ -35,18 +35,22 @@ class ShiftSearch:
 
     def __init__(self, fixed: Layer, moving: Layer) -> None:
         self.fixed, self.moving, self.device = fixed, moving, fixed.device
+        self.axes = range(1, fixed.grid.dim + 1)
         self._spectra: dict[tuple[int, ...], np.ndarray] = {}
 
     def _powers(self, values: np.ndarray, weight: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        from scipy import fft
-
         centred = values - (weight * values).sum() / max(weight.sum(), 1e-9)
-        return fft.rfftn(np.stack([weight, weight * centred, weight * centred**2]), shape)
+        return np.fft.rfftn(np.stack([weight, weight * centred, weight * centred**2]), shape, self.axes)
+
+    def over_rotations(self) -> list[tuple[float, np.ndarray]]:
+        """`best` for each of `rotations`, in their order."""
+        turns = rotations(self.fixed.grid.dim)
+        cost = 200 * len(turns) * max(self.fixed.grid.size, self.moving.grid.size)
+        parts = self.device.in_parts(lambda part: [self.best(turn) for turn in turns[part]], len(turns), cost)
+        return [found for part in parts for found in part]
 
     def best(self, rotation: np.ndarray) -> tuple[float, np.ndarray]:
         """The best pose with this rotation, and its score: the overlap times -log(1 - correlation²)."""
-        from scipy import fft
-
         fixed, moving, device = self.fixed, self.moving, self.device
         # A grid parallel to the fixed one, around the moving image as the rotation turns it back.
         pose = homogeneous(rotation, moving.grid.centre - rotation @ fixed.grid.centre)
@@ -55,14 +59,20 @@ class ShiftSearch:
         start = np.floor(reach.min(axis=0) + 0.99)
         cover = fixed.grid.parallel(start, 1, np.maximum(np.floor(reach.max(axis=0)) - start + 1, 1))
         positions = lattice(cover.shape, moving.grid.inverse @ pose @ cover.affine, device)
-        turned = [device.to_host(linear_at(a, positions, device)) for a in (moving.values, _weight(moving))]
+        values, weight = (device.to_host(linear_at(a, positions, device)) for a in (moving.values, _weight(moving)))
 
         # Shifts that would wrap around leave too little overlap to count, so the padding can be short of full.
-        shape = tuple(_smooth_size(max(n, m) + (min(n, m) * 2) // 3) for n, m in zip(fixed.grid.shape, cover.shape, strict=True))
+        shape = tuple(
+            _smooth_size(max(n, m) + (min(n, m) * 2) // 3) for n, m in zip(fixed.grid.shape, cover.shape, strict=True)
+        )
         if shape not in self._spectra:
-            self._spectra[shape] = self._powers(device.to_host(fixed.values), device.to_host(_weight(fixed)), shape).conj()
-        f, m = self._spectra[shape], self._powers(*turned, shape)
-        count, sum_f, sum_m, sum_ff, sum_mm, sum_fm = fft.irfftn(f[[0, 1, 0, 2, 0, 1]] * m[[0, 0, 1, 0, 2, 1]], shape)
+            self._spectra[shape] = self._powers(
+                device.to_host(fixed.values), device.to_host(_weight(fixed)), shape
+            ).conj()
+        f, m = self._spectra[shape], self._powers(values, weight, shape)
+        count, sum_f, sum_m, sum_ff, sum_mm, sum_fm = np.fft.irfftn(
+            f[[0, 1, 0, 2, 0, 1]] * m[[0, 0, 1, 0, 2, 1]], shape, self.axes
+        )
 
         allowed = count > max(LEAST_OVERLAP * count.max(), 1)
         if not allowed.any():

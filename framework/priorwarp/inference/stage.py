@@ -3,12 +3,13 @@
 import functools
 from dataclasses import dataclass
 
-from priorwarp.loops import Array
 from priorwarp.errors import InputError
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
+from priorwarp.interfaces.likelihood import Site
+from priorwarp.loops import Array
 
 
 class NoOverlapError(InputError):
@@ -27,6 +28,10 @@ class Stage:
     @property
     def device(self) -> Device:
         return self.fixed.device
+
+    def positions(self, site: Site) -> Array:
+        """The starting estimate at a site."""
+        return self.warp.on(site.where, site.frame)
 
     @functools.cached_property
     def overlap(self) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 from priorwarp.loops import Array, Loop
 from priorwarp.plugin.component import Component
 
+_RUN = 1024
+
 
 class Device(ABC):
     """A started back end. Its arrays are C-contiguous float32 unless a method says otherwise."""
@@ -26,13 +28,36 @@ class Device(ABC):
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return self.xp.zeros(shape, dtype=np.float32)
 
+    def concatenate(self, vectors: Sequence[Array]) -> Array:
+        return self.xp.concatenate(vectors, out=self.empty((sum(vector.size for vector in vectors),)))
+
     def total(self, values: Array) -> float:
         """The sum of an array, accumulated in float64."""
         return float(values.sum(dtype=np.float64))
 
-    @abstractmethod
+    def elementwise(self, operation: Any, a: Array, b: Array | float, out: Array | None = None) -> Array:
+        """A binary ufunc, such as `xp.add`, on all cores. `b` is a number, or shaped like the last axes of `a`."""
+        result = self.empty(a.shape) if out is None else out
+        if isinstance(b, float):
+            b = self.xp.broadcast_to(self.xp.asarray(b, dtype=np.float32), (a.size,))
+        rows, row, target = a.reshape(-1, b.size), b.reshape(-1), result.reshape(-1, b.size)
+        self.in_parts(lambda part: operation(rows[:, part], row[part], out=target[:, part]), b.size, a.size)
+        return result
+
+    def dots(self, rows: Array, vector: Array) -> np.ndarray:
+        """The product of a wide matrix and a vector, on the host. Short runs are summed, then added in float64."""
+        runs, length = vector.size // _RUN, vector.size - vector.size % _RUN
+        total = (rows[:, length:] @ vector[length:]).astype(np.float64)
+        if runs:
+            left = rows[:, :length].reshape(len(rows), runs, _RUN).transpose(1, 0, 2)
+            right = vector[:length].reshape(runs, _RUN, 1)
+            for sums in self.in_parts(lambda part: left[part] @ right[part], runs, rows.size / 4):
+                total += sums.sum(axis=(0, 2), dtype=np.float64)
+        return self.to_host(total)
+
     def dot(self, a: Array, b: Array) -> float:
         """The sum of a * b, whose rounding error does not grow with the size."""
+        return float(self.dots(a.reshape(1, -1), b.reshape(-1))[0])
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray: ...

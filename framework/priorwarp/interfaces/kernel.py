@@ -35,7 +35,9 @@ class Kernel(Component):
         scalar = (len(a), len(b))
         matrix = (*scalar, a.shape[1], a.shape[1])
         if result.shape not in (scalar, matrix):
-            raise PluginError(f"{self.type_name}: expected a covariance of shape {scalar} or {matrix}, got {result.shape}.")
+            raise PluginError(
+                f"{self.type_name}: expected a covariance of shape {scalar} or {matrix}, got {result.shape}."
+            )
         return result
 
     def __add__(self, other: "Kernel") -> "Kernel":

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from priorwarp.loops import Array
 from priorwarp.geometry.grid import Grid
+from priorwarp.loops import Array
 from priorwarp.plugin.component import Component, Positive
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from priorwarp.loops import Array
 from priorwarp.factors.factor import Factor
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 from priorwarp.plugin.component import Component
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class FieldDistribution(Distribution):
         return -0.5 * self.device.dot(position["coefficients"], position["coefficients"])
 
     def gradient(self, position: Position) -> Position:
-        return {"coefficients": -position["coefficients"]}
+        return {"coefficients": self.device.elementwise(self.device.xp.multiply, position["coefficients"], -1.0)}
 
 
 class Prior(Component):

@@ -39,7 +39,7 @@ class State:
 
 
 class Sampler(Component):
-    """One transition of a chain, or one iteration of an optimiser. The core owns the loop, the seed and the progress."""
+    """One transition of a chain, or one iteration of an optimiser. The core owns the loop and the seed."""
 
     kind: ClassVar[str] = "samplers"
     needs: ClassVar[frozenset[str]] = frozenset()

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import ClassVar
 
 from priorwarp.compute.linear import LinearMap
-from priorwarp.loops import Array
 from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
 from priorwarp.plugin.component import Component
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NoReturn, Self, dataclass_transform
+from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform
 
 import pydantic
 import pydantic.dataclasses
@@ -13,6 +13,13 @@ from priorwarp.errors import expected_one_of
 from priorwarp.plugin import registry
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
+T = TypeVar("T")
+OneOrMore = Annotated[
+    tuple[T, ...],
+    pydantic.Field(min_length=1),
+    pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+"""A list, which may be written as its only item."""
 Location = tuple[str | int, ...]
 
 _CONFIG = pydantic.ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, arbitrary_types_allowed=True)
@@ -60,10 +67,6 @@ class Settings(ABC):  # noqa: B024
         return {name: _plain(getattr(self, name)) for name in self.parameters()}
 
 
-def built_by(cls: type[Settings]) -> core_schema.CoreSchema:
-    return core_schema.no_info_plain_validator_function(cls.build)
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, Settings):
         return value.describe()
@@ -80,7 +83,7 @@ class Component(Settings):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
-        return built_by(cls) if "kind" in vars(cls) else handler(source)
+        return core_schema.no_info_plain_validator_function(cls.build) if "kind" in vars(cls) else handler(source)
 
     @classmethod
     def build(cls, description: Any) -> Self:

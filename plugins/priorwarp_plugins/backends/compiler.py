@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 from priorwarp.loops import Loop, rebuilt
 
@@ -61,6 +61,12 @@ class _Announcer(event.Listener):
         pass
 
 
+class _Cache(caching.FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, and SciPy with it: a quarter of a small run. Loops need neither.
+        return self._load_overload(signature, context)
+
+
 @functools.cache
 def compiled(loop: Loop) -> Callable[..., None]:
     """A function of (first, last, rows, columns, *arguments) that runs some planes of the loop, without the GIL."""
@@ -70,7 +76,8 @@ def compiled(loop: Loop) -> Callable[..., None]:
         numba.types.Array(numba.from_dtype(dtype), ndim, "C") if ndim else numba.from_dtype(dtype)
         for dtype, ndim in loop.signature
     ]
-    dispatcher = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(driver)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(driver)
+    dispatcher._cache = _Cache(driver)
     with event.install_listener("numba:compile", _Announcer()):
         dispatcher.compile((*[numba.int64] * 4, numba.types.StarArgTuple(arguments)))
     return dispatcher

@@ -11,6 +11,7 @@ import threadpoolctl
 
 from priorwarp import Backend, Device
 from priorwarp.loops import Array, Loop
+from priorwarp_plugins.backends.buffers import Buffers
 from priorwarp_plugins.backends.compiler import compiled
 
 _GRAIN = 250_000
@@ -44,7 +45,16 @@ class _Threads(Device):
     xp = np
 
     def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
-        self.pool, self.threads = pool, threads
+        self.pool, self.threads, self.buffers = pool, threads, Buffers()
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        return self.buffers.take(shape)
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        array = self.empty(shape)
+        flat = array.reshape(-1)
+        self.in_parts(lambda part: flat[part].fill(0), flat.size, flat.size / 2)
+        return array
 
     def _each(self, task: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
         if len(parts) <= 1:
@@ -73,12 +83,6 @@ class _Threads(Device):
         # Slabs at least `reach` thick can collide only with their neighbours, so odd and even ones take turns.
         for turn in (slabs[::2], slabs[1::2]) if reach else (slabs,):
             self._each(lambda slab: run(slab.start, slab.stop, shape[1], shape[2], *values), turn)
-
-    def dot(self, a: Array, b: Array) -> float:
-        a, b, run = a.ravel(), b.ravel(), 4096
-        whole = a.size - a.size % run
-        partial = np.vecdot(a[:whole].reshape(-1, run), b[:whole].reshape(-1, run)) if whole else a[:0]
-        return float(partial.sum(dtype=np.float64) + a[whole:] @ b[whole:])
 
     def to_host(self, array: Array) -> np.ndarray:
         return array

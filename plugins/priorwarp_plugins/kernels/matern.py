@@ -30,5 +30,12 @@ class Matern(Kernel):
     def factor(self, domain: Grid, tolerance: float) -> Factor:
         nu, half = self.nu, domain.dim / 2
         corner = 2 * nu / self.length_scale**2
-        peak = self.amplitude**2 * (4 * math.pi / corner) ** half * math.exp(math.lgamma(nu + half) - math.lgamma(nu))
-        return spectral_factor(domain, lambda squared: peak * (1 + squared / corner) ** -(nu + half), self.length_scale*3.8, 1e9)
+        gammas = math.exp(math.lgamma(nu + half) - math.lgamma(nu))
+        peak = self.amplitude**2 * (4 * math.pi / corner) ** half * gammas
+        # The kernel is under the tolerance beyond `reach`: the two terms are its Gaussian core and exponential tail.
+        decades = -math.log(tolerance)
+        reach = self.length_scale * math.sqrt(2 * decades + decades**2 / (2 * nu))
+        # The variance beyond frequency b is at most tail · (1 + b² / corner)^-ν.
+        tail = gammas / (nu * math.gamma(half))
+        bandwidth = math.sqrt(corner * math.expm1(min(math.log(tail / tolerance) / nu, 100)))
+        return spectral_factor(domain, lambda squared: peak * (1 + squared / corner) ** -(nu + half), reach, bandwidth)

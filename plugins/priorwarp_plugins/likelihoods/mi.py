@@ -6,9 +6,12 @@ import pydantic
 from priorwarp import Curvature, DiagonalCurvature, Evaluator, IntensityEvaluator, Likelihood, Stage
 from priorwarp.loops import Array, Loop, Real, Sums, Volume, Whole, accumulate, box, inline, lift, real, whole
 
+INDEPENDENT = 0.25
+"""What a voxel counts for. Neighbours repeat each other, and at full weight the map fits their noise."""
+
 
 class MI(Likelihood):
-    """exp(n · mutual information) over the n voxels that overlap, for images of different contrasts.
+    """exp(n/4 · mutual information) over the n voxels that overlap, for images of different contrasts.
 
     The joint histogram puts each fixed value in one bin, and spreads each warped value by a cubic B-spline.
     """
@@ -48,7 +51,16 @@ def _count(
 
 @Loop
 def _slope(
-    i: Whole, j: Whole, k: Whole, rows: Volume, warped: Volume, weight: Volume, low: Real, per_bin: Real, rises: Volume, out: Volume,
+    i: Whole,
+    j: Whole,
+    k: Whole,
+    rows: Volume,
+    warped: Volume,
+    weight: Volume,
+    low: Real,
+    per_bin: Real,
+    rises: Volume,
+    out: Volume,
 ) -> None:
     """The derivative of the spline through a table's row, from the rises between its entries."""
     row = whole(rows[i, j, k])
@@ -63,6 +75,7 @@ class _Information(IntensityEvaluator):
         super().__init__(stage)
         xp = self.device.xp
         self.bins = int(np.clip((self.device.total(self.weight) / 8) ** 0.5, 8, bins))
+        self.weight = self.weight * INDEPENDENT
         self.rows = xp.clip(xp.floor(self.fixed * (self.bins - 1) + 0.5), 0, self.bins - 1)
         # The bins span every moving value, so that none is cut off and the gradient is exact.
         self.low, high = float(stage.moving.values.min()), float(stage.moving.values.max())
@@ -97,4 +110,6 @@ class _Information(IntensityEvaluator):
         xp = self.device.xp
         joint, log_ratio = self._histogram(warped)
         information = (xp.diff(joint) * xp.diff(log_ratio)).sum(axis=1) / joint.sum(axis=1) * self.per_bin**2
-        return DiagonalCurvature(self.weight * self.device.asarray(xp.maximum(information, 0))[self.rows.astype(np.int32)])
+        return DiagonalCurvature(
+            self.weight * self.device.asarray(xp.maximum(information, 0))[self.rows.astype(np.int32)]
+        )

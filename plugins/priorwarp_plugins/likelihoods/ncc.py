@@ -1,6 +1,5 @@
 import itertools
 import math
-import os
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -9,22 +8,23 @@ import pydantic
 from priorwarp import Curvature, Evaluator, IntensityEvaluator, Likelihood, Separable, Stage
 from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, lift, real
 
-FLOOR = float(os.environ.get("FLOOR", 1e-4))
+FLOOR = 1e-4
 """Added to each window's variances, in units of the images' squared range, so that flat windows count for nothing."""
-TRUST = float(os.environ.get("TRUST", 0.5))
-SIGNED = int(os.environ.get("SIGNED", 0))
+LOCAL_TRUST, GLOBAL_TRUST = 0.25, 0.99
+"""γ in the formula of `NCC`."""
 
 
 class NCC(Likelihood):
     """In each window, the fixed values are a straight-line function of the warped ones, plus noise of unknown size.
 
-    A window of n voxels with correlation ρ gains -(n / 2) log(1 - γρ²) over unrelated images. γ < 1 bounds the
-    reward for a perfect match. Local windows overlap, and share each voxel out among themselves.
+    A window of n voxels with correlation ρ gains -(n / 2γ) log(1 - γρ²) over unrelated images. With γ = 1 that is
+    the profile likelihood; a smaller γ keeps a few near-perfect windows from dominating. Local windows overlap, and
+    share each voxel out among themselves.
     """
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
 
-    window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] = 4
+    window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] = 6
     """The window's width in voxels of each level, or "global" for one window over the whole image."""
 
     def bind(self, stage: Stage) -> Evaluator:
@@ -57,11 +57,9 @@ def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust:
         mean = sums[0, i, j, k] / n
         variance = abs(sums[1, i, j, k] / n - mean * mean) + real(FLOOR)
         covariance = sums[2, i, j, k] / n - mean * mean_f
-        ratio = trust * covariance / (variance * variance_f)
-        if SIGNED and covariance < 0:
-            ratio = -ratio if SIGNED == 1 else real(0)
-        unexplained = max(real(1) - ratio * covariance, real(1) - trust)
-        gain = real(-0.5) * n * np.log(unexplained)
+        ratio = covariance / (variance * variance_f)
+        unexplained = max(real(1) - trust * ratio * covariance, real(1) - trust)
+        gain = real(-0.5) * n * np.log(unexplained) / trust
         by_product = ratio / unexplained
         by_square = real(-0.5) * by_product * covariance / variance
         by_sum = -by_product * mean_f - real(2) * by_square * mean
@@ -70,7 +68,9 @@ def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust:
 
 
 @Loop
-def _derivative(i: Whole, j: Whole, k: Whole, fixed: Volume, warped: Volume, weight: Volume, by: Channels, out: Volume) -> None:
+def _derivative(
+    i: Whole, j: Whole, k: Whole, fixed: Volume, warped: Volume, weight: Volume, by: Channels, out: Volume
+) -> None:
     total = by[0, i, j, k] + real(2) * warped[i, j, k] * by[1, i, j, k] + fixed[i, j, k] * by[2, i, j, k]
     out[i, j, k] = weight[i, j, k] * total
 
@@ -78,7 +78,7 @@ def _derivative(i: Whole, j: Whole, k: Whole, fixed: Volume, warped: Volume, wei
 class _Correlation(IntensityEvaluator):
     def __init__(self, stage: Stage, width: int | str) -> None:
         device, xp, values = stage.device, stage.device.xp, stage.fixed.values
-        self.trust = 0.99 if width == "global" else TRUST
+        self.trust = GLOBAL_TRUST if width == "global" else LOCAL_TRUST
         matrices = [_windows(n, width) for n in values.shape]
         everywhere = Separable(matrices, device)
         weighted = stage.overlap * values
@@ -105,7 +105,9 @@ class _Correlation(IntensityEvaluator):
     def _gain(self, sums: Array) -> float:
         """The score. It leaves the derivatives in `sums`."""
         gains, dim = self.device.empty(sums.shape[1:]), self.grid.dim
-        self.device.launch(_gains, box(gains.shape), lift(self.statistics, dim), lift(sums, dim), self.trust, lift(gains, dim))
+        self.device.launch(
+            _gains, box(gains.shape), lift(self.statistics, dim), lift(sums, dim), self.trust, lift(gains, dim)
+        )
         return self.device.total(gains)
 
     def score(self, warped: Array) -> float:
@@ -116,3 +118,53 @@ class _Correlation(IntensityEvaluator):
         score = self._gain(sums)
         self._launch(_derivative, self.fixed, warped, self.weight, self.windows.adjoint(sums), derivative)
         return score, derivative
+
+    def score_curvature(self, warped: Array) -> Curvature:
+        xp = self.device.xp
+        n, mean_f, variance_f = self.statistics
+        mean, square, product = self._sums(warped) / xp.maximum(n, 1e-6)
+        variance = xp.abs(square - mean**2) + FLOOR
+        squared = xp.minimum((product - mean * mean_f) ** 2 / (variance * variance_f), 1)
+        precision = (n > 0) * squared / ((1 - self.trust * squared) * variance)
+        return _WindowCurvature(self.windows, self.weight, warped, (xp.maximum(n, 1e-6), mean, variance, precision))
+
+
+class _WindowCurvature(Curvature):
+    """Each window resists a change of its values, save for the part that a new offset and gain would absorb.
+
+    So H = Σ precision · W^½ (I - P) W^½ over the windows, with P the projection on a constant and the warped values.
+    """
+
+    def __init__(self, windows: Separable, weight: Array, warped: Array, statistics: tuple[Array, ...]) -> None:
+        self.windows, self.weight, self.warped = windows, weight, warped
+        self.count, self.mean, self.variance, self.precision = statistics
+        # Every second window along an axis, or every third if the width is odd, shares no voxel with the others.
+        self.periods = [int((matrix > 0).sum(axis=0).max()) for matrix in windows.matrices]
+        self.noise_shape = (math.prod(self.periods), *warped.shape)
+
+    def _line(self, windows: Separable, weighted: Array, pick: tuple[slice, ...], factor: Array | float) -> Array:
+        """For some windows, the offset and (times `factor`) the gain that fit values which come already weighted."""
+        count, mean = self.count[pick], self.mean[pick]
+        level = windows.apply(weighted) / count
+        gain = factor * (windows.apply(weighted * self.warped) / count - level * mean) / self.variance[pick]
+        return level - gain * mean, gain
+
+    def _fitted(self, windows: Separable, line: tuple[Array, Array], scale: Array) -> Array:
+        return windows.adjoint(scale * line[0]) + self.warped * windows.adjoint(scale * line[1])
+
+    def apply(self, direction: Array) -> Array:
+        line = self._line(self.windows, self.weight * direction, (), 1.0)
+        own = direction * self.windows.adjoint(self.precision)
+        return self.weight * (own - self._fitted(self.windows, line, self.precision))
+
+    def root(self, noise: Array) -> Array:
+        device, total = self.windows.device, self.windows.device.zeros(self.warped.shape)
+        for firsts, white in zip(itertools.product(*map(range, self.periods)), noise, strict=True):
+            pick = tuple(slice(first, None, period) for first, period in zip(firsts, self.periods, strict=True))
+            matrices = [matrix[part] for matrix, part in zip(self.windows.matrices, pick, strict=True)]
+            tiles, roots = Separable(matrices, device), Separable([np.sqrt(matrix) for matrix in matrices], device)
+            scale, weighted = device.xp.sqrt(self.precision[pick]), device.xp.sqrt(self.weight) * white
+            # FLOOR leaves P short of a projection; this factor makes (I - factor P)² = I - P along the warped values.
+            line = self._line(roots, weighted, pick, 1 / (1 + device.xp.sqrt(FLOOR / self.variance[pick])))
+            total += weighted * roots.adjoint(scale) - self.weight * self._fitted(tiles, line, scale)
+        return total

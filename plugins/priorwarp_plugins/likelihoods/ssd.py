@@ -1,10 +1,7 @@
-import logging
 from typing import ClassVar
 
-from priorwarp import Curvature, DiagonalCurvature, Evaluator, IntensityEvaluator, Likelihood, Positive, Stage
+from priorwarp import Curvature, DiagonalCurvature, Evaluator, IntensityEvaluator, Likelihood, Positive, Stage, warn
 from priorwarp.loops import Array
-
-log = logging.getLogger("priorwarp.likelihoods.ssd")
 
 _LEAST_NOISE = 0.01
 """An estimate of the noise is at least this share of the fixed image's range."""
@@ -29,7 +26,7 @@ class _Squares(IntensityEvaluator):
         fixed, moving = stage.fixed, stage.moving
         gain, offset = fixed.scale / moving.scale, (fixed.offset - moving.offset) / moving.scale
         if not 0.5 < gain < 2 or abs(offset) > 0.5:
-            log.warning("The images' ranges of intensity differ widely, and ssd takes them as equal. Try ncc or mi.")
+            warn("The images' ranges of intensity differ widely, and ssd takes them as equal. Try ncc or mi.")
         self.target = self.fixed * gain + offset
         if noise is None:
             residual = self.target - self.warped()

@@ -14,7 +14,15 @@ class GaussianProcess(Prior):
     """The share of each term's variance that the basis may leave out."""
 
     def resolved(self, scales: Scales) -> Self:
-        return self
+        if self.kernel:
+            return self
+
+        def term(length_scale: float, amplitude: float) -> dict[str, float]:
+            return {"length_scale": float(f"{length_scale:.4g}"), "amplitude": float(f"{amplitude:.4g}")}
+
+        broad = {"type": "gaussian", **term(0.15 * scales.extent, 0.025 * scales.extent)}
+        fine = {"type": "matern", "nu": 0.5, **term(6 * scales.detail, 1.5 * scales.detail)}
+        return self.replace(kernel={"type": "sum", "terms": [broad, fine]})
 
     def bind(self, domain: Grid, device: Device) -> FieldDistribution:
         if self.kernel is None:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 import pydantic
 
-from priorwarp import Device, Position, Sampler, State, Target
+from priorwarp import Device, OneOrMore, Position, Sampler, State, Target
 from priorwarp.loops import Array
 
 _MEMORY = 6
@@ -18,7 +18,7 @@ class MAP(Sampler):
 
     needs: ClassVar[frozenset[str]] = frozenset({"gradient"})
 
-    iterations: Annotated[tuple[pydantic.NonNegativeInt, ...], pydantic.Field(min_length=1)] = (40, 40, 15)
+    iterations: OneOrMore[pydantic.NonNegativeInt] = (25, 15, 14)
     """The most iterations on each level, ending with the finest. The first serves all coarser levels too."""
     tolerance: Annotated[float, pydantic.Field(ge=0)] = 1e-3
     """A level ends once two iterations running each gain less than this share of its gain so far."""
@@ -29,24 +29,27 @@ class MAP(Sampler):
     def init(self, rng: np.random.Generator, target: Target, position: Position) -> State:
         problem = _Scaled(target, position)
         x = problem.flatten(position) / problem.scale
-        value, gradient = problem.evaluate(x)
+        value, gradient = problem.evaluate(position)
         history = _History(target.device, x.size)
-        return _Climb(position=position, log_density=value, problem=problem, x=x, gradient=gradient, history=history, first=value)
+        return _Climb(
+            position=position, log_density=value, problem=problem, x=x, gradient=gradient, history=history, first=value
+        )
 
     def step(self, rng: np.random.Generator, state: "_Climb") -> tuple[State, dict[str, float]]:
-        direction = state.history.direction(state.gradient)
-        slope = state.problem.device.dot(direction, state.gradient)
+        device, direction = state.problem.device, state.history.direction(state.gradient)
+        slope = device.dot(direction, state.gradient)
         length, trials = 1.0, 0
         while slope > 0 and trials < _TRIALS:
             trials += 1
-            x = state.x + direction
-            value, gradient = state.problem.evaluate(x)
+            x = device.elementwise(device.xp.add, state.x, direction)
+            position = state.problem.position(x)
+            value, gradient = state.problem.evaluate(position)
             gain = value - state.log_density
             if gain >= 1e-4 * length * slope and math.isfinite(gain):
                 state.history.add(direction, state.gradient, gradient)
                 slow = gain <= self.tolerance * (value - state.first)
                 changes = {"x": x, "gradient": gradient, "slow": slow, "finished": slow and state.slow}
-                moved = replace(state, position=state.problem.position(x), log_density=value, **changes)
+                moved = replace(state, position=position, log_density=value, **changes)
                 return moved, {"evaluations": trials}
             # The top of the parabola through what is known, kept within a safe range.
             shrink = max(0.1, 0.5 * length * slope / (length * slope - gain)) if math.isfinite(gain) else 0.1
@@ -65,16 +68,16 @@ class _Scaled:
         self.scale = 1 / self.device.xp.sqrt(self.flatten(target.precision(position)))
 
     def flatten(self, blocks: Position) -> Array:
-        parts = [blocks[name] for name in self.slices]
-        return parts[0] if len(parts) == 1 else self.device.xp.concatenate(parts)
+        return self.device.concatenate([blocks[name] for name in self.slices])
 
     def position(self, x: Array) -> Position:
-        flat = x * self.scale
+        flat = self.device.elementwise(self.device.xp.multiply, x, self.scale)
         return {name: flat[part] for name, part in self.slices.items()}
 
-    def evaluate(self, x: Array) -> tuple[float, Array]:
-        value, gradient = self.target.gradient(self.position(x))
-        return value, self.flatten(gradient) * self.scale
+    def evaluate(self, position: Position) -> tuple[float, Array]:
+        value, gradient = self.target.gradient(position)
+        flat = self.flatten(gradient)
+        return value, self.device.elementwise(self.device.xp.multiply, flat, self.scale, out=flat)
 
 
 class _History:
@@ -94,17 +97,20 @@ class _History:
         return self.pairs[: len(self.order)].reshape(2 * len(self.order), -1)
 
     def _project(self, vector: Array) -> np.ndarray:
-        rows = self._rows()
-        parts = self.device.in_parts(lambda part: rows[:, part] @ vector[part], vector.size, rows.size / 4)
-        return sum(self.device.to_host(part).astype(float) for part in parts).reshape(-1, 2)
+        return self.device.dots(self._rows(), vector).reshape(-1, 2)
 
     def add(self, step: Array, before: Array, after: Array) -> None:
-        change = before - after
-        if self.device.dot(step, change) <= 1e-6 * self.device.dot(step, before):
+        device = self.device
+        change = device.elementwise(device.xp.subtract, before, after)
+        if device.dot(step, change) <= 0:
             return
         slot = self.order.pop(0) if len(self.order) == _MEMORY else len(self.order)
         self.order.append(slot)
-        self.pairs[slot, 0], self.pairs[slot, 1] = step, change
+
+        def store(part: slice) -> None:
+            self.pairs[slot, 0, part], self.pairs[slot, 1, part] = step[part], change[part]
+
+        device.in_parts(store, step.size, step.size)
         self.products[: len(self.order), :, slot] = self._project(change)
 
     def direction(self, gradient: Array) -> Array:

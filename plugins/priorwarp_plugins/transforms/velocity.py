@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar
 import pydantic
 
 from priorwarp import Deformation, Device, Transform
-from priorwarp.loops import Array, Channels, Loop, Whole, accumulate, box, inline, lift, real
-from priorwarp.trilinear import deposit, locate, store_vector, value, value_and_slope, vector_at
+from priorwarp.loops import Array, Channels, Loop, Whole, accumulate, inline, lift, real
+from priorwarp.trilinear import deposit, locate, store_vector, vector, vector_and_slopes, vector_at
 
 
 class Velocity(Transform):
@@ -13,7 +13,7 @@ class Velocity(Transform):
 
     is_flow: ClassVar[bool] = True
 
-    squarings: Annotated[int, pydantic.Field(ge=1, le=12)] = 4
+    squarings: Annotated[int, pydantic.Field(ge=1, le=12)] = 3
     """The flow is taken in 2 ** squarings steps."""
 
     def deform(self, field: Array, device: Device) -> Deformation:
@@ -29,40 +29,42 @@ def _landing(u: Channels, i: Whole, j: Whole, k: Whole) -> tuple:
 @Loop
 def _square(i: Whole, j: Whole, k: Whole, u: Channels, out: Channels) -> None:
     """out(x) = u(x) + u(x + u(x))"""
-    cell = _landing(u, i, j, k)
-    for c in range(u.shape[0]):
-        out[c, i, j, k] = u[c, i, j, k] + value(u, c, cell)
+    x, y, z = vector_at(u, i, j, k)
+    a, b, c = vector(u, _landing(u, i, j, k))
+    store_vector(out, i, j, k, x + a, y + b, z + c)
 
 
 @Loop
 def _square_tangent(i: Whole, j: Whole, k: Whole, u: Channels, du: Channels, out: Channels) -> None:
     cell = _landing(u, i, j, k)
     x, y, z = vector_at(du, i, j, k)
-    for c in range(u.shape[0]):
-        _, dx, dy, dz = value_and_slope(u, c, cell)
-        out[c, i, j, k] = du[c, i, j, k] + value(du, c, cell) + dx * x + dy * y + dz * z
+    there = vector(du, cell)
+    p, q, r = vector_and_slopes(u, cell)
+    a = x + there[0] + p[1] * x + p[2] * y + p[3] * z
+    b = y + there[1] + q[1] * x + q[2] * y + q[3] * z
+    c = z + there[2] + r[1] * x + r[2] * y + r[3] * z
+    store_vector(out, i, j, k, a, b, c)
 
 
 @Loop
 def _square_adjoint(i: Whole, j: Whole, k: Whole, u: Channels, force: Channels, out: Channels) -> None:
     x, y, z = vector_at(force, i, j, k)
     if x != real(0) or y != real(0) or z != real(0):
-        cell = _landing(u, i, j, k)
-        for c in range(u.shape[0]):
-            amount = force[c, i, j, k]
-            _, dx, dy, dz = value_and_slope(u, c, cell)
-            x, y, z = x + amount * dx, y + amount * dy, z + amount * dz
-            deposit(out, c, cell, amount)
-        accumulate(out, (0, i, j, k), x)
-        accumulate(out, (u.shape[0] - 1, i, j, k), z)
-        if u.shape[0] == 3:
-            accumulate(out, (1, i, j, k), y)
+        cell, last = _landing(u, i, j, k), u.shape[0] - 1
+        p, q, r = vector_and_slopes(u, cell)
+        deposit(out, 0, cell, x)
+        accumulate(out, (0, i, j, k), x + p[1] * x + q[1] * y + r[1] * z)
+        if last == 2:
+            deposit(out, 1, cell, y)
+            accumulate(out, (1, i, j, k), y + p[2] * x + q[2] * y + r[2] * z)
+        deposit(out, last, cell, z)
+        accumulate(out, (last, i, j, k), z + p[3] * x + q[3] * y + r[3] * z)
 
 
 class _Flow(Deformation):
     def __init__(self, velocity: Array, squarings: int, device: Device) -> None:
         self.device, self.shape, self.scale = device, velocity.shape, 0.5**squarings
-        u = lift(velocity * self.scale, len(velocity))
+        u = lift(device.elementwise(device.xp.multiply, velocity, self.scale), len(velocity))
         self.steps = []
         for _ in range(squarings):
             self.steps.append(u)

@@ -1,0 +1,144 @@
+"""The commands. Each is a thin layer over the public function of its name, which is imported only when it runs."""
+
+import gc
+import itertools
+import json
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import priorwarp
+from priorwarp.errors import PriorwarpError
+
+if TYPE_CHECKING:
+    from priorwarp.results.stored import Run
+
+_PATH = click.Path(path_type=Path)
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result of the same name.")
+_set = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key of the experiment: alignment=rigid."
+)
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, since a progress bar stands in for it while it is drawn.
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PriorwarpError as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}") from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="priorwarp")
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings, errors and the result.")
+@click.pass_context
+def commands(ctx: click.Context, quiet: bool) -> None:
+    """Bayesian non-rigid registration of medical images.
+
+    A map takes points of the FIXED space to the MOVING space. Lengths are millimetres.
+    """
+    log = logging.getLogger("priorwarp")
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.addHandler(handler := _Log())
+    ctx.call_on_close(lambda: log.removeHandler(handler))
+    ctx.obj = not quiet
+
+
+def _unused(name: str) -> Path:
+    names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+    return next(path for path in map(Path, names) if not path.exists())
+
+
+def _conclude(run: "Run") -> None:
+    found = run.summary["diagnostics"]
+    before, after = (
+        f"{r:.3f}" if (r := found["correlation"][key]) is not None else "none" for key in ("before", "after")
+    )
+    click.echo(f"Correlation: {before} before, {after} after. Folded voxels: {found['folded_voxels']}.")
+    click.echo(f"Report: {run.report}")
+
+
+@commands.command()
+@click.option("-o", "--output", type=_PATH, help="The run folder.  [default: priorwarp-demo]")
+@_overwrite
+@click.pass_obj
+def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
+    """Register two synthetic heads whose true map is known."""
+    result = priorwarp.demo(output or _unused("priorwarp-demo"), overwrite=overwrite, progress=progress)
+    click.echo(
+        f"Mean error against the true map: {result.error_before:.2f} mm before, {result.error_after:.2f} mm after."
+    )
+    click.echo(f"Report: {result.run.report}")
+
+
+@commands.command()
+@click.argument("fixed", type=_PATH)
+@click.argument("moving", type=_PATH)
+@click.option("-o", "--output", type=_PATH, required=True, help="The run folder.")
+@click.option("--likelihood", metavar="NAME", help="ncc (the default), mi for different contrasts, ssd, or a plugin's.")
+@click.option("--fixed-mask", type=_PATH, help="Use the fixed image only where this is non-zero.")
+@click.option("--moving-mask", type=_PATH, help="The same for the moving image.")
+@click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")
+@click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
+@_set
+@_overwrite
+@click.pass_obj
+def register(progress: bool, **options: Any) -> None:
+    """Register two images, 2-D or 3-D, with the default experiment."""
+    _conclude(priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None}))
+
+
+@commands.command()
+@click.argument("experiment", type=_PATH)
+@click.option("-o", "--output", type=_PATH, help="The run folder.  [default: the experiment's name, with -run]")
+@_set
+@_overwrite
+@click.pass_obj
+def run(progress: bool, experiment: Path, output: Path | None, **options: Any) -> None:
+    """Run an experiment from a YAML file."""
+    _conclude(priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options))
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR", type=_PATH)
+@click.argument("data", metavar="INPUT", type=_PATH)
+@click.option("--to", type=click.Choice(["fixed", "moving"]), required=True, help="The space to carry the input to.")
+@click.option("-o", "--output", type=_PATH, required=True, help="An image, or a .csv for points.")
+@click.option("--labels", is_flag=True, help="The image is a label map: keep its values and its type.")
+@_overwrite
+def apply(folder: Path, data: Path, **options: Any) -> None:
+    """Carry an image, a label map or points through a run, either way."""
+    priorwarp.apply(folder, data, **options)
+
+
+@commands.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the names as JSON.")
+def plugins(as_json: bool) -> None:
+    """List the installed components."""
+    found = priorwarp.plugins()
+    lines = (f"{kind + ':':<13}{', '.join(names) or '(none)'}" for kind, names in found.items())
+    click.echo(json.dumps(found) if as_json else "\n".join(lines))
+
+
+def main() -> None:
+    # A terminated run unwinds like an interrupted one, and so removes what it had half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The libraries create objects by the hundred thousand as they load. Sweeping them, then and again at exit,
+    # would take a fifth of a small run.
+    gc.set_threshold(200_000)
+    try:
+        commands(prog_name="priorwarp")
+    finally:
+        gc.freeze()

@@ -1,0 +1,105 @@
+"""From a YAML file or a mapping to a validated experiment, with errors that say where and what."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+import yaml
+
+from priorwarp.errors import ExperimentError, nearest
+from priorwarp.experiment.document import MAX_BYTES, Document
+from priorwarp.experiment.schema import DEFAULTS, IMAGES, Experiment, base_folder
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+def _problem(error: Any) -> str:
+    if error["type"] == "priorwarp":
+        return error["msg"]
+    if error["type"].startswith("missing"):
+        return f"expected the key '{error['loc'][-1]}', which has no default."
+    expected = re.sub(
+        "^(Input should be|Tuple should have) (a valid )?", lambda m: "a valid " * bool(m[2]), error["msg"]
+    )
+    expected = expected.split(", unable to")[0].removesuffix(" after validation, not 0").replace("valid tuple", "list")
+    options = re.findall("'(.*?)'", error["ctx"]["expected"]) if error["type"] == "literal_error" else []
+    found = "nothing" if error["input"] is None else f"{error['input']!r:.80}"
+    if error["type"] in ("value_error", "assertion_error"):
+        return f"{error['ctx']['error']}"
+    return f"expected {expected}; found {found}.{nearest(error['input'], options, cutoff=0.3)}"
+
+
+def _explain(failure: pydantic.ValidationError, document: Document) -> str:
+    errors, lines = failure.errors(), []
+    for error in errors:
+        # Pydantic drops a list's bad items and then finds the list too short.
+        if error["type"] == "too_short" and error["input"]:
+            continue
+        path, place = document.find(error["loc"])
+        lines.append(": ".join(filter(None, [place, ".".join(map(str, path)), _problem(error)])))
+    return "\n".join(lines)
+
+
+def _read(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            return Document.parse(file.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise ExperimentError(f"{path}: {error.strerror}.") from None
+
+
+def _assignments(overrides: Overrides) -> Iterable[tuple[str, Any, str]]:
+    """(key, value, how a message names the assignment)"""
+    if isinstance(overrides, Mapping):
+        yield from ((key, value, "") for key, value in overrides.items())
+        return
+    for text in overrides:
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise ExperimentError(f"--set {text}: expected KEY=VALUE, such as sampler.iterations=20.")
+        yield key.strip(), Document.parse(value, f"--set {text}", lines=False).data, f"--set {text}"
+
+
+def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
+    """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
+
+    Paths in a file are relative to that file. Other paths are relative to the working directory.
+    """
+    if isinstance(source, Experiment):
+        document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
+    elif isinstance(source, Mapping):
+        document, base = Document(source), Path()
+    else:
+        document, base = _read(Path(source)), Path(source).parent
+    for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
+        if key in IMAGES and isinstance(value, str | os.PathLike):
+            value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
+        document.set(key, value, place, DEFAULTS)
+    token = base_folder.set(base)
+    try:
+        return Experiment.build(document.data)
+    except pydantic.ValidationError as failure:
+        raise ExperimentError(_explain(failure, document)) from None
+    finally:
+        base_folder.reset(token)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_multi_representer(Path, lambda dumper, path: dumper.represent_str(str(path)))
+_Dumper.add_multi_representer(np.ndarray, lambda dumper, array: dumper.represent_data(array.tolist()))
+_Dumper.add_multi_representer(np.generic, lambda dumper, number: dumper.represent_data(number.item()))  # type: ignore[type-abstract]
+# A plugin's parameter of some other type must not cost the user a finished run.
+_Dumper.add_multi_representer(object, lambda dumper, other: dumper.represent_str(repr(other)))
+
+
+def to_yaml(description: Mapping[str, Any]) -> str:
+    return yaml.dump(dict(description), Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -1,0 +1,41 @@
+"""The factor of a kernel that is a product over the axes."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from priorwarp.factors.tensor import AxisBasis, TensorFactor, half_wavelengths
+from priorwarp.geometry.grid import Grid
+
+
+def _enough(variances: np.ndarray, tolerance: float) -> int:
+    """How many leading terms hold all but `tolerance` of the sum."""
+    return int(np.searchsorted(np.cumsum(variances), (1 - tolerance) * variances.sum())) + 1
+
+
+def separable_factor(
+    domain: Grid, correlation: Callable[[np.ndarray, np.ndarray], np.ndarray], variance: float, tolerance: float
+) -> TensorFactor:
+    """The Karhunen-Loève expansion on a domain's nodes of variance · Π correlation(x_axis, y_axis).
+
+    `correlation` takes distances along an axis, shaped (n, 1) and (m,). Between the nodes the eigenvectors are
+    extended by Nyström's formula.
+    """
+
+    def axis(length: int, spacing: float) -> tuple[AxisBasis, np.ndarray]:
+        nodes = np.arange(length) * spacing
+        values, vectors = np.linalg.eigh(correlation(nodes[:, None], nodes))
+        values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+        modes = _enough(values, tolerance / domain.dim)
+        # An eigenvector's sign is arbitrary; fixing it makes θ mean the same on every machine.
+        extension = vectors[:, :modes] * np.copysign(math.sqrt(length), vectors[0, :modes]) / values[:modes]
+        basis = AxisBasis(
+            lambda x: correlation(x[:, None], nodes) @ extension, half_wavelengths(length * spacing, modes)
+        )
+        return basis, np.sqrt(values[:modes] / length)
+
+    bases, roots = zip(*map(axis, domain.shape, domain.spacing), strict=True)
+    weights = math.sqrt(variance) * functools.reduce(np.multiply.outer, roots)
+    return TensorFactor(domain, bases, weights.astype(np.float32))

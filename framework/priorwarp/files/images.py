@@ -1,0 +1,101 @@
+"""Images from whatever users have, and back to files."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorwarp.errors import InputError, OutputError, PriorwarpError
+from priorwarp.files.staging import staged_file
+from priorwarp.geometry.image import Image
+
+NIBABEL_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".img.gz", ".mgh", ".mgz")
+WRITTEN_SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd")
+MAX_SIDE = 8192
+
+
+def _check_shape(shape: tuple[int, ...], name: str, bytes_per_voxel: int) -> None:
+    import psutil
+
+    if max(shape) > MAX_SIDE:
+        raise InputError(f"{name}: its shape is {shape}, and the limit is {MAX_SIDE} voxels along an axis.")
+    needed, available = math.prod(map(int, shape[:3])) * bytes_per_voxel, psutil.virtual_memory().available
+    if needed > available:
+        raise InputError(
+            f"{name}: an image of shape {shape} needs about {needed / 1e9:.1f} GB of memory, and "
+            f"{available / 1e9:.1f} GB is available. Crop it or resample it."
+        )
+
+
+def _read(path: Path, header: str, bytes_per_voxel: int) -> Image:
+    if not path.name.lower().endswith(NIBABEL_SUFFIXES):
+        from priorwarp.files import itk
+
+        return itk.read(path, lambda shape: _check_shape(shape, str(path), bytes_per_voxel))
+    import nibabel
+
+    from priorwarp.files import nifti
+
+    image = nibabel.load(path, mmap=False)
+    _check_shape(image.shape, str(path), bytes_per_voxel)
+    return nifti.from_nibabel(image, str(path), header)
+
+
+def read_image(source: Any, header: str = "itk", *, name: str = "the array", bytes_per_voxel: int = 16) -> Image:
+    """From a path, an `Image`, a nibabel or SimpleITK image, or an array (1 mm voxels along RAS). Colour becomes grey.
+
+    Where a NIfTI header's two forms disagree, `header` chooses: "itk", "qform" or "sform". A file is refused from its
+    header alone if the job, at `bytes_per_voxel`, would not fit in memory. `name` stands in messages for a non-file.
+    """
+    if isinstance(source, Image):
+        return source if source.name != Image.name else Image(source.data, source.affine, name)
+    if isinstance(source, np.ndarray):
+        return Image(
+            np.where(source.mask, np.nan, source) if isinstance(source, np.ma.MaskedArray) else source, name=name
+        )
+    if hasattr(source, "dataobj"):
+        from priorwarp.files import nifti
+
+        return nifti.from_nibabel(source, source.get_filename() or name, header)
+    if hasattr(source, "GetDirection"):
+        from priorwarp.files import itk
+
+        return itk.from_itk(source, name)
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(f"{path}: {'expected an image file, found a folder' if path.is_dir() else 'no such file'}.")
+    try:
+        return _read(path, header, bytes_per_voxel)
+    except (PriorwarpError, MemoryError):
+        raise
+    except Exception as error:
+        # The libraries raise many types for a damaged file. ITK's cause follows the place in its own source.
+        cause = " ".join(str(error).split("ERROR: ")[-1].split())
+        raise InputError(
+            f"{path}: cannot be read as an image. It may be damaged, or of another kind. ({cause})"
+        ) from error
+
+
+def check_image_name(path: Path) -> None:
+    if not path.name.endswith(WRITTEN_SUFFIXES):
+        raise OutputError(f"{path}: expected an image's name to end in one of {', '.join(WRITTEN_SUFFIXES)}.")
+
+
+def write_image(image: Image, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """As NIfTI, MetaImage or NRRD, by the path's suffix. The file appears whole or not at all."""
+    path = Path(path)
+    check_image_name(path)
+    data = image.data.astype(np.uint8) if image.data.dtype == bool else image.data
+    with staged_file(path, overwrite) as staged:
+        if path.name.endswith(NIBABEL_SUFFIXES):
+            from priorwarp.files import nifti
+
+            nifti.write(staged, data, image.space.full_affine)
+        else:
+            from priorwarp.files import itk
+
+            itk.write(
+                staged, data if image.space.is_flat_xy else data.reshape(image.space.shape3), image.space.full_affine
+            )

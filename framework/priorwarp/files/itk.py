@@ -1,0 +1,44 @@
+"""MetaImage, NRRD and pictures, through SimpleITK."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from priorwarp.errors import InputError
+from priorwarp.files.frames import FLIP
+from priorwarp.geometry.image import Image
+
+_LUMINANCE = np.array([0.2125, 0.7154, 0.0721], dtype=np.float32)
+_PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+
+
+def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image:
+    data, channels = sitk.GetArrayFromImage(image), image.GetNumberOfComponentsPerPixel()
+    if channels > 1:
+        if not is_picture and (channels not in (3, 4) or data.dtype != np.uint8):
+            raise InputError(f"{name}: expected one value a voxel, or a colour, and found {channels}.")
+        data = data[..., :3] @ _LUMINANCE if channels > 2 else data[..., 0]
+    stored = image.GetDimension()
+    dim, affine = min(stored, 3), np.eye(4)
+    affine[:dim, :dim] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:dim, :dim]
+    affine[:dim, 3] = image.GetOrigin()[:dim]
+    return Image(data.T, FLIP @ affine, name)
+
+
+def read(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    check_shape(reader.GetSize())
+    return from_itk(reader.Execute(), str(path), path.suffix.lower() in _PICTURES)
+
+
+def write(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
+    image, dim, lps = sitk.GetImageFromArray(data.T, isVector=False), data.ndim, FLIP @ affine
+    spacing = np.linalg.norm(lps[:dim, :dim], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((lps[:dim, :dim] / spacing).ravel().tolist())
+    image.SetOrigin(lps[:dim, 3].tolist())
+    sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)

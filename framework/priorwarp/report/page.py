@@ -1,0 +1,49 @@
+"""Fills the report's template."""
+
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.pyramid import Pyramid
+from priorwarp.loops import Array
+from priorwarp.report import sections
+from priorwarp.results.stored import Run
+
+_CHART = 200, 110
+
+
+def _curve(trace: list[float]) -> dict[str, Any]:
+    """A level's gain in log density against its iterations, as SVG points."""
+    gains = np.subtract(trace, trace[0])
+    x = np.linspace(0, _CHART[0], len(gains))
+    y = _CHART[1] * (gains.max() - gains) / (np.ptp(gains) or 1)
+    points = " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True))
+    return {"points": points, "low": gains.min(), "high": gains.max(), "steps": len(gains) - 1}
+
+
+def _pose(warp: Warp, centre: np.ndarray) -> dict[str, Any]:
+    """The pose as a turn, stretches, and the shift of the fixed image's centre."""
+    left, stretches, right = np.linalg.svd(warp.pose[:-1, :-1])
+    cosine = (np.trace(left @ right) - (len(centre) - 2)) / 2
+    shift = np.linalg.norm(warp.pose[:-1] @ [*centre, 1] - centre)
+    return {"degrees": np.degrees(np.arccos(np.clip(cosine, -1, 1))), "stretches": stretches.tolist(), "shift": shift}
+
+
+def render(run: Run, warp: Warp, pyramid: Pyramid, jacobian: Array, experiment: str) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["times"] = lambda numbers: " × ".join(f"{n:.4g}" for n in numbers)
+    environment.filters["short"] = lambda number: "none" if number is None else f"{float(f'{number:.3g}'):,g}"
+    template = (resources.files("priorwarp.report") / "report.html.jinja").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        summary=run.summary,
+        found=run.summary["diagnostics"],
+        pose=_pose(warp, run.fixed.grid.centre),
+        sections=sections.sections(run.fixed, warp, pyramid, jacobian),
+        curves=[level | _curve(level["log_density"]) for level in run.summary["levels"]],
+        colours=sections.JACOBIAN_COLOURS,
+        fold_colour=sections.FOLD_COLOUR,
+        experiment=experiment,
+    )

@@ -1,0 +1,71 @@
+"""Putting a run folder in place: whole, and never over anything unasked."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from priorwarp.errors import OutputError
+from priorwarp.files.staging import scratch_folder
+from priorwarp.results.stored import SUMMARY, read_summary
+
+
+def _earlier_files(folder: Path, overwrite: bool) -> list[Path]:
+    """The files of the run that `folder` holds, which the new run may replace."""
+    if not os.path.lexists(folder):
+        return []
+    if not folder.is_dir():
+        raise OutputError(f"{folder} exists and is not a folder. Choose another name.")
+    present = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    if not present:
+        return []
+    summary = read_summary(folder)
+    if summary is None:
+        raise OutputError(f"{folder} exists and holds files that are not a run's. Choose a new or empty folder.")
+    if not overwrite:
+        raise OutputError(f"{folder} exists and holds a run. Choose another folder, or pass --overwrite.")
+    return [path for path in present if path.name in summary.get("files", ()) and path.name != SUMMARY]
+
+
+def check_target(folder: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+    """Refuse now what would be refused after the work."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    with scratch_folder(nearest if nearest.is_dir() or nearest != folder.absolute() else nearest.parent, folder):
+        replaced = {path.resolve() for path in _earlier_files(folder, overwrite)}
+    for path in inputs:
+        if path.resolve() in replaced:
+            raise OutputError(f"{path} is an input, and overwriting {folder} would destroy it. Choose another folder.")
+
+
+@contextlib.contextmanager
+def staged_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
+    """Yields where to write. A folder is a run only while it holds a summary, so that leaves first and arrives last.
+
+    An existing folder stays, with any files that the user has added to it.
+    """
+    with scratch_folder(folder if folder.is_dir() else folder.parent, folder) as scratch:
+        new, old = scratch / "new", scratch / "old"
+        new.mkdir()
+        yield new
+        earlier = _earlier_files(folder, overwrite)
+        if not folder.exists():
+            new.rename(folder)
+            return
+        old.mkdir()
+        leaving = [folder / SUMMARY, *earlier] if (folder / SUMMARY).exists() else []
+        arriving = sorted(new.iterdir(), key=lambda path: path.name == SUMMARY)
+        if clashes := [
+            path.name for path in arriving if (folder / path.name).exists() and folder / path.name not in leaving
+        ]:
+            raise OutputError(f"{folder / clashes[0]} is not from the earlier run. Move it, or choose another folder.")
+        moves = [(path, old / path.name) for path in leaving] + [(path, folder / path.name) for path in arriving]
+        done = []
+        try:
+            for source, target in moves:
+                done.append((source, target))
+                source.rename(target)
+        except BaseException:
+            for source, target in reversed(done):
+                if not source.exists():
+                    target.rename(source)
+            raise

@@ -1,0 +1,26 @@
+"""Warnings about the data. Each is logged once, and kept for the run's summary and report."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+log = logging.getLogger("priorwarp")
+
+_collected: ContextVar[list[str]] = ContextVar("warnings")
+
+
+def warn(text: str) -> None:
+    collected = _collected.get([])
+    if text not in collected:
+        collected.append(text)
+        log.warning("%s", text)
+
+
+@contextlib.contextmanager
+def collecting() -> Iterator[list[str]]:
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
