@@ -1,7 +1,7 @@
 """Per-point loops: plain scalar Python that each back end compiles in its own way.
 
 A loop is called once for every index (i, j, k) of a box. Its annotations are its signature. It may use arithmetic,
-`if`, `for ... in range`, `min`, `max`, `abs`, NumPy's scalar functions, tuples, `real`, `whole`, `accumulate` and
+`if`, `for ... in range`, `min`, `max`, NumPy's scalar functions, tuples, `real`, `whole`, `accumulate` and
 other functions marked `@inline`: the subset that both Numba and `cupyx.jit` compile. Python's float literals are
 float64, so wrap them in `real` to stay in float32. A 2-D array of shape (X, Y) is seen as (X, 1, Y).
 """

@@ -83,6 +83,10 @@ class Grid:
         step = np.divide(self.shape, shape)
         return self.parallel((step - 1) / 2, step, shape)
 
+    def cropped(self, box: Sequence[slice]) -> "Grid":
+        spans = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
+        return self.parallel([span.start for span in spans], [span.step for span in spans], [len(span) for span in spans])
+
     def corners(self) -> "Grid":
         """The grid of the box's corners, on which linear interpolation of an affine map is exact."""
         return self.parallel(-0.5, self.shape, (2,) * self.dim)

@@ -44,7 +44,7 @@ def _solve(i: Whole, j: Whole, k: Whole, u: Channels, targets: Channels, found: 
                 break
         else:
             cap = cap * real(0.6) if cap > real(0.02) else real(2)
-        share = min(real(1), cap / max(abs(dx), max(abs(dy), abs(dz))))
+        share = min(real(1), cap / np.sqrt(dx * dx + dy * dy + dz * dz))
         x, y, z = x + share * dx, y + share * dy, z + share * dz
     residual[i, j, k] = np.sqrt(best)
 

@@ -58,7 +58,11 @@ def _side(u: Channels, i: Whole, j: Whole, k: Whole, low: Any, high: Any, last: 
     """Along one axis, the slopes to the previous and the next node. At an end, the one that exists serves twice."""
     here = vector_at(u, i, j, k)
     before, after = _slope(low, here, real(1)), _slope(here, high, real(1))
-    return after if first else before, before if last else after
+    if first:
+        return after, after
+    if last:
+        return before, before
+    return before, after
 
 
 @inline

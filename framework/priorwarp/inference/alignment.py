@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from priorwarp.geometry.grid import homogeneous
+from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
 from priorwarp.inference.pose import PoseModel
@@ -16,9 +16,12 @@ from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
 
-TURNS_TRIED = 4
-TURN_MARGIN = 1.25
-"""A turned start must score this many times better than the best one that trusts the headers' orientation."""
+TURNS_TRIED = 6
+"""How many of the search's best turns are refined."""
+CLOSE = 0.8
+"""Starts that score this share of the best on the coarsest level are judged again on the next."""
+TURN_MARGIN = 1.2
+"""A pose that overrules the headers' orientation must score this many times better than one that does not."""
 EVIDENCE = 200
 """A pose leaves residuals that are far from independent, so the overlap counts as no more voxels than this.
 
@@ -51,18 +54,31 @@ class _Aligner:
             pose = posterior.warp(position).pose
         return pose
 
-    def _best(self, starts: Sequence[np.ndarray], level: int) -> tuple[float, np.ndarray]:
-        """The best start after rigid refinement, with its score. The earlier one wins a near tie."""
-        best = 0.0, starts[0]
-        for start in starts:
+    def _gap(self, a: np.ndarray, b: np.ndarray) -> float:
+        """How far two poses differ at the fixed image's corners."""
+        corners = self.pyramid.native.corners().points()
+        return float(np.linalg.norm(transformed(a, corners) - transformed(b, corners), axis=-1).max())
+
+    def _distinct(self, poses: Sequence[np.ndarray], gap: float) -> list[np.ndarray]:
+        kept: list[np.ndarray] = []
+        for pose in poses:
+            if all(self._gap(pose, other) > gap for other in kept):
+                kept.append(pose)
+        return kept
+
+    def _scored(self, starts: Sequence[np.ndarray], level: int, steps: int) -> list[tuple[float, np.ndarray]]:
+        """The starts after rigid refinement, best first. An earlier one wins a near tie."""
+        scored = []
+        for rank, start in enumerate(starts):
             with contextlib.suppress(NoOverlapError):
-                pose = self.refine(start, [level], self.judge, "rigid", 12)
+                pose = self.refine(start, [level], self.judge, "rigid", steps)
                 stage = self._stage(pose, level)
                 evaluator = self.judge[0].bind(stage)
-                score = evaluator.log_density(stage.positions(evaluator.site))
-                if score > 1.01 * best[0]:
-                    best = score, pose
-        return best
+                # The trace of a turn by an angle a is dim - 2 + 2 cos a.
+                is_turned = np.trace(pose[:-1, :-1]) < len(pose) - 3 + 2 * np.cos(np.radians(40))
+                handicap = (TURN_MARGIN if is_turned else 1) * 1.003**rank
+                scored.append((evaluator.log_density(stage.positions(evaluator.site)) / handicap, pose))
+        return sorted(scored, key=lambda found: -found[0]) or [(0.0, starts[0])]
 
     def start(self) -> np.ndarray:
         """A rigid pose, from the headers, the images' centres, or a search over turns and shifts."""
@@ -70,14 +86,14 @@ class _Aligner:
         fixed, moving = self.pyramid.layers(level)
         dim, cell = fixed.grid.dim, fixed.grid.spacing.min()
         (_, shifted), *turned = ShiftSearch(fixed, moving).over_rotations()
-        upright: list[np.ndarray] = []
-        for pose in np.eye(dim + 1), homogeneous(np.eye(dim), moving.grid.centre - fixed.grid.centre), shifted:
-            if all(np.abs(pose - other).max() > cell / 2 for other in upright):
-                upright.append(pose)
-        score, pose = self._best(upright, level)
         turned.sort(key=lambda found: -found[0])
-        turned_score, turned_pose = self._best([pose for _, pose in turned[:TURNS_TRIED]], level)
-        return turned_pose if turned_score > TURN_MARGIN * score else pose
+        upright = [np.eye(dim + 1), homogeneous(np.eye(dim), self.pyramid.originals[1].grid.centre - self.pyramid.native.centre), shifted]
+        scored = self._scored(self._distinct(upright + [pose for _, pose in turned[:TURNS_TRIED]], cell), level, 10)
+        # An outline is often nearly symmetric. The detail within it, which a finer level shows, is not.
+        close = self._distinct([pose for score, pose in scored if score >= CLOSE * scored[0][0]], 2 * cell)
+        if len(close) > 1:
+            scored = self._scored(close[:5], max(level - 1, 0), 6)
+        return scored[0][1]
 
 
 def align(pyramid: Pyramid, likelihoods: Sequence[Likelihood], freedom: str, rng: np.random.Generator) -> np.ndarray:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from priorwarp.inference.layer import bounding_box
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.likelihood import Curvature, Evaluator, Site
 from priorwarp.loops import Array, Channels, Loop, Volume, Whole, box, lift, real
@@ -40,15 +41,12 @@ class IntensityEvaluator(Evaluator):
         """`weight` is on the whole fixed grid. It defaults to the stage's overlap."""
         self.device = device = stage.device
         weight = stage.overlap if weight is None else weight
-        dim = weight.ndim
-        used = weight > 0
-        spans = [np.flatnonzero(device.to_host(used.any(axis=tuple(set(range(dim)) - {a})))) for a in range(dim)]
-        self.crop = tuple(slice(span[0], span[-1] + 1) if span.size else slice(0, 1) for span in spans)
+        self.crop = bounding_box(weight, device)
         self.weight = device.asarray(weight[self.crop])
         self.fixed = device.asarray(stage.fixed.values[self.crop])
-        self.grid = stage.fixed.grid.parallel([part.start for part in self.crop], 1, self.weight.shape)
+        self.grid = stage.fixed.grid.cropped(self.crop)
         self.site = Site(self.grid, stage.moving.grid.inverse)
-        self._moving = lift(stage.moving.values[None], dim)
+        self._moving = lift(stage.moving.values[None], weight.ndim)
         self._stage = stage
 
     @abstractmethod

@@ -16,8 +16,10 @@ from priorwarp.warning import warn
 
 THIN = 8
 """No axis is shrunk to fewer voxels than this."""
+BLUR = 0.6
+"""The smoothing that goes with shrinking, in the new voxels. It is more than aliasing needs, and widens the basins."""
 BARELY = 1.3
-"""Nor is any shrunk by less than this factor."""
+"""No axis is shrunk by less than this factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +60,8 @@ class Layer:
         standard = device.xp.where(weight > 0, standard, 0)
         return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
 
-    def shrunk(self, spacing: np.ndarray | float, blur: float) -> "Layer":
-        """Resampled to about this spacing, along the axes that are clearly finer. `blur` is in the new voxels."""
+    def shrunk(self, spacing: np.ndarray | float) -> "Layer":
+        """Resampled to about this spacing, along the axes that are clearly finer."""
         ratio = spacing / self.grid.spacing
         shape = np.maximum(
             np.round(self.grid.shape / np.where(ratio > BARELY, ratio, 1)), np.minimum(self.grid.shape, THIN)
@@ -67,10 +69,27 @@ class Layer:
         grid = self.grid.resized(shape)
         if grid.shape == self.grid.shape:
             return self
-        shrink = _shrinking(self.grid, grid, blur, self.device)
+        shrink = _shrinking(self.grid, grid, self.device)
         if self.weight is None:
             return replace(self, grid=grid, values=shrink.apply(self.values))
         return replace(self, grid=grid, values=shrink.apply(self.values), weight=shrink.apply(self.weight))
+
+    def trimmed(self) -> "Layer":
+        """Without the margins in which there is no data."""
+        if self.weight is None:
+            return self
+        return self.cropped(bounding_box(self.weight, self.device, margin=2))
+
+    def cropped(self, box: tuple[slice, ...]) -> "Layer":
+        values, weight = (None if a is None else self.device.asarray(a[box]) for a in (self.values, self.weight))
+        return replace(self, grid=self.grid.cropped(box), values=values, weight=weight)
+
+
+def bounding_box(weight: Array, device: Device, margin: int = 0) -> tuple[slice, ...]:
+    """The least box that holds every voxel of positive weight, or the first voxel if there is none."""
+    used, axes = weight > 0, set(range(weight.ndim))
+    spans = [np.flatnonzero(device.to_host(used.any(axis=tuple(axes - {axis})))) for axis in sorted(axes)]
+    return tuple(slice(max(s[0] - margin, 0), s[-1] + 1 + margin) if s.size else slice(0, 1) for s in spans)
 
 
 def _mask_on(image: Image, mask: Image, device: Device) -> np.ndarray:
@@ -98,14 +117,12 @@ def _range(values: np.ndarray, name: str) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _shrinking(fine: Grid, coarse: Grid, blur: float, device: Device) -> Separable:
-    matrices = [
-        gaussian_weights(centres, n, max(blur * np.sqrt((n / len(centres)) ** 2 - 1), 0.4))
-        if len(centres) < n
-        else np.eye(n)
-        for centres, n in zip(coarse.coordinates_in(fine), fine.shape, strict=True)
-    ]
-    return Separable(matrices, device)
+def _shrinking(fine: Grid, coarse: Grid, device: Device) -> Separable:
+    def weights(centres: np.ndarray, n: int) -> np.ndarray:
+        sigma = BLUR * np.sqrt((n / len(centres)) ** 2 - 1)
+        return gaussian_weights(centres, n, max(sigma, 0.4)) if sigma else np.eye(n)
+
+    return Separable([weights(*axis) for axis in zip(coarse.coordinates_in(fine), fine.shape, strict=True)], device)
 
 
 def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Array:
@@ -113,7 +130,7 @@ def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Ar
     if max(grid.shape) == 1:
         return weighted / weight
     coarse = grid.resized([(n + 1) // 2 for n in grid.shape])
-    shrink = _shrinking(grid, coarse, 0.6, device)
+    shrink = _shrinking(grid, coarse, device)
     around = _continued(shrink.apply(weighted), shrink.apply(weight), coarse, device)
     trust = device.xp.maximum(0.05 * float(weight.max()) - weight, 0)
     return (weighted + trust * interpolation(coarse, grid, device).apply(around)) / (weight + trust)

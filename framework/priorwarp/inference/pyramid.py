@@ -79,11 +79,18 @@ class Pyramid:
 
     def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings) -> None:
         self.native, self.device, self.settings = fixed.grid, fixed.device, settings
-        self.finest = (
-            np.maximum(settings.spacing, fixed.grid.spacing) if settings.spacing else _shared_detail(fixed, moving)
-        )
         self.originals = fixed, moving
-        self._layers = {-1: self.originals}
+        fixed, moving = fixed.trimmed(), moving.trimmed()
+        if settings.spacing:
+            fixed, moving = fixed.shrunk(settings.spacing), moving.shrunk(settings.spacing)
+        self.finest = fixed.grid.spacing if settings.spacing else _shared_detail(fixed, moving)
+        self._smoothed = [(fixed, moving.shrunk(fixed.grid.spacing.min()))]
+        # An oversampled pair must carry no more weight than its detail warrants. It is compared at every n-th voxel,
+        # which needs no interpolation, and each of those counts for a share.
+        strides = (self.finest / fixed.grid.spacing + 0.15).astype(int)
+        thinned = fixed.cropped(tuple(slice(n // 2, None, n) for n in strides))
+        self._finest_layers = thinned, self._smoothed[0][1]
+        self._finest_share = min(1.0, float(np.prod(thinned.grid.spacing / self.finest)))
         self.coarsest = 0
         while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
             self.coarsest += 1
@@ -106,13 +113,10 @@ class Pyramid:
 
     def layers(self, level: int) -> tuple[Layer, Layer]:
         """The fixed and the moving image at a level."""
-        if level not in self._layers:
-            fixed, moving = self.layers(level - 1)
-            spacing = self.spacing(level)
-            # An oversampled image has nothing to alias. Coarser levels are blurred more, which widens their basins.
-            blur = 0.6 if level else 0.3
-            self._layers[level] = fixed.shrunk(spacing, blur), moving.shrunk(spacing.min(), blur)
-        return self._layers[level]
+        while len(self._smoothed) <= level:
+            (fixed, moving), spacing = self._smoothed[-1], self.finest.min() * 2 ** len(self._smoothed)
+            self._smoothed.append((fixed.shrunk(spacing), moving.shrunk(spacing)))
+        return self._smoothed[level] if level else self._finest_layers
 
     def control(self, level: int) -> Grid:
         """A grid that covers the fixed image and at least a node more. Its nodes lie on the image's voxel centres."""
@@ -123,4 +127,4 @@ class Pyramid:
         return self.native.parallel(-((cells * step - (shape - 1)) // 2), step, cells + 1)
 
     def stage(self, level: int, warp: Warp) -> Stage:
-        return Stage(*self.layers(level), warp, level)
+        return Stage(*self.layers(level), warp, level, 1.0 if level else self._finest_share)

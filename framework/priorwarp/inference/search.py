@@ -25,6 +25,15 @@ def rotations(dim: int) -> list[np.ndarray]:
     return [matrix for matrix in signed if np.linalg.det(matrix) > 0]
 
 
+def _principal_axes(layer: Layer) -> np.ndarray:
+    """As columns, shortest first, of whatever differs from the background: the median of the image's first faces."""
+    values, weight = layer.device.to_host(layer.values), layer.device.to_host(_weight(layer))
+    background = np.median(np.concatenate([values.take(0, axis).ravel() for axis in range(values.ndim)]))
+    mass = weight * np.minimum(np.abs(values - background), 0.2) + 1e-6
+    points = layer.grid.points().reshape(-1, values.ndim)
+    return np.linalg.eigh(np.cov(points.T, aweights=mass.ravel()))[1]
+
+
 def _smooth_size(n: int) -> int:
     """The next length on which FFTs are quick."""
     return min(size for odd in (1, 3, 5, 9, 15) for power in range(14) if (size := odd << power) >= n)
@@ -43,8 +52,10 @@ class ShiftSearch:
         return np.fft.rfftn(np.stack([weight, weight * centred, weight * centred**2]), shape, self.axes)
 
     def over_rotations(self) -> list[tuple[float, np.ndarray]]:
-        """`best` for each of `rotations`, in their order."""
-        turns = rotations(self.fixed.grid.dim)
+        """`best` for no turn, and then for the regular turns and those that match the images' principal axes."""
+        dim, (ours, theirs) = self.fixed.grid.dim, map(_principal_axes, (self.fixed, self.moving))
+        matching = (theirs * signs @ ours.T for signs in itertools.product((1, -1), repeat=dim))
+        turns = rotations(dim) + [turn for turn in matching if np.linalg.det(turn) > 0]
         cost = 200 * len(turns) * max(self.fixed.grid.size, self.moving.grid.size)
         parts = self.device.in_parts(lambda part: [self.best(turn) for turn in turns[part]], len(turns), cost)
         return [found for part in parts for found in part]

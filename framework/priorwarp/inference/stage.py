@@ -13,7 +13,7 @@ from priorwarp.loops import Array
 
 
 class NoOverlapError(InputError):
-    """Under the current estimate, the images share too few usable voxels to be compared."""
+    """Under the current estimate, the images share no usable voxel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class Stage:
     moving: Layer
     warp: Warp
     level: int = 0
+    share: float = 1.0
+    """What a voxel counts for: less than 1 where the images are oversampled."""
 
     @property
     def device(self) -> Device:
@@ -35,7 +37,7 @@ class Stage:
 
     @functools.cached_property
     def overlap(self) -> Array:
-        """On the fixed grid, how far each voxel has data in both images under the starting estimate, from 0 to 1.
+        """On the fixed grid, how far each voxel has data in both images under the starting estimate, up to `share`.
 
         It is held for the stage. So a map can neither shed a voxel's cost by moving it off the moving image (it then
         meets the value at the edge), nor win voxels by stretching that image over them.
@@ -44,13 +46,18 @@ class Stage:
         positions = self.warp.on(self.fixed.grid, moving.grid.inverse)
         present = xp.ones_like(moving.values) if moving.weight is None else moving.weight
         weight = linear_at(present, positions, self.device)
-        if moving.weight is not None:
-            weight *= weight
         if self.fixed.weight is not None:
             weight *= self.fixed.weight
-        if self.device.total(weight) < 2:
+        if not (largest := float(weight.max())) > 1e-6:
             raise NoOverlapError(
                 "The images do not overlap, or not within their masks. "
                 "If their headers put them far apart, set `alignment` to rigid or affine."
             )
+        if self.fixed.weight is not None or moving.weight is not None:
+            # A voxel that averages over filled-in values no longer matches the other image, so it counts for much less.
+            weight /= largest
+            weight *= weight > 0.4
+            for _ in range(3):
+                weight *= weight
+        weight *= self.share
         return weight

@@ -12,6 +12,8 @@ FLOOR = 1e-4
 """Added to each window's variances, in units of the images' squared range, so that flat windows count for nothing."""
 LOCAL_TRUST, GLOBAL_TRUST = 0.25, 0.99
 """γ in the formula of `NCC`."""
+GLOBAL_SHARE = 0.25
+"""What a voxel counts for in the global window. At full weight the map fits the noise."""
 
 
 class NCC(Likelihood):
@@ -55,7 +57,7 @@ def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust:
     gain, by_sum, by_square, by_product = real(0), real(0), real(0), real(0)
     if n > real(0):
         mean = sums[0, i, j, k] / n
-        variance = abs(sums[1, i, j, k] / n - mean * mean) + real(FLOOR)
+        variance = np.abs(sums[1, i, j, k] / n - mean * mean) + real(FLOOR)
         covariance = sums[2, i, j, k] / n - mean * mean_f
         ratio = covariance / (variance * variance_f)
         unexplained = max(real(1) - trust * ratio * covariance, real(1) - trust)
@@ -81,13 +83,13 @@ class _Correlation(IntensityEvaluator):
         self.trust = GLOBAL_TRUST if width == "global" else LOCAL_TRUST
         matrices = [_windows(n, width) for n in values.shape]
         everywhere = Separable(matrices, device)
-        weighted = stage.overlap * values
-        count = everywhere.apply(stage.overlap)
+        overlap = stage.overlap * GLOBAL_SHARE if width == "global" else stage.overlap
+        weighted, count = overlap * values, everywhere.apply(overlap)
         mean = everywhere.apply(weighted) / xp.maximum(count, 1e-6)
         variance = everywhere.apply(weighted * values) / xp.maximum(count, 1e-6) - mean**2
         # Where the fixed image is flat, no map gains anything. Dropping those windows skips a masked background.
         count *= (variance > FLOOR / 100) & (count > 1e-3)
-        super().__init__(stage, stage.overlap * (everywhere.adjoint(count) > 0))
+        super().__init__(stage, overlap * (everywhere.adjoint(count) > 0))
         matrices = [matrix[:, part] for matrix, part in zip(matrices, self.crop, strict=True)]
         used = [np.flatnonzero(matrix.any(axis=1)) for matrix in matrices]
         kept = tuple(slice(rows[0], rows[-1] + 1) for rows in used)

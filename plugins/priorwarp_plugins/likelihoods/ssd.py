@@ -29,8 +29,10 @@ class _Squares(IntensityEvaluator):
             warn("The images' ranges of intensity differ widely, and ssd takes them as equal. Try ncc or mi.")
         self.target = self.fixed * gain + offset
         if noise is None:
-            residual = self.target - self.warped()
-            variance = self.device.dot(self.weight * residual, residual) / self.device.total(self.weight)
+            # Only edges inform the map, so their residuals set the noise. An empty background would make it seem small.
+            xp, residual = self.device.xp, self.target - self.warped()
+            edges = self.weight * sum(xp.diff(self.fixed, axis=a, append=self.fixed.take([-1], a)) ** 2 for a in range(residual.ndim))
+            variance = self.device.dot(edges * residual, residual) / max(self.device.total(edges), 1e-30)
             variance = max(variance, (_LEAST_NOISE * gain) ** 2)
         else:
             variance = (noise / moving.scale) ** 2
