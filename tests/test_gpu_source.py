@@ -4,6 +4,7 @@ import functools
 import importlib
 import linecache
 import pkgutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +27,14 @@ def all_loops():
     return found
 
 
+def include_folders():
+    import cupy
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    own = Path(cupy.__file__).parent / "_core" / "include"
+    return own, own / "cupy" / "_cccl" / "libcudacxx", find_nvidia_header_directory("cudart")
+
+
 def atomic(array, index, value):
     jit.atomic_add(array, index, value)
 
@@ -41,7 +50,6 @@ def on_device(function):
 
 @pytest.mark.parametrize("loop", all_loops().values(), ids=all_loops())
 def test_compiles_for_an_h100(loop, monkeypatch):
-    from cupy._core import core
     from cupy.cuda import compiler
     from cupyx.jit import _compile, _cuda_types
 
@@ -57,6 +65,6 @@ def test_compiles_for_an_h100(loop, monkeypatch):
     types = [_cuda_types.CArray(t, n, True, True) if n else t for t, (_, n) in zip(types, loop.signature, strict=True)]
     result = _compile.transpile(scope["kernel"], ['extern "C"', "__global__"], "cuda", types, _cuda_types.void)
     code = "#include <cupy/carray.cuh>\n#include <cupy/atomics.cuh>\n" + result.code
-    options = (*core.assemble_cupy_compiler_options(result.options), "-arch=sm_90", "-default-device")
+    options = (*result.options, *(f"-I{folder}" for folder in include_folders()), "-arch=sm_90", "-default-device")
     binary, _ = compiler._NVRTCProgram(code, "loop.cu", method="cubin").compile(options)
     assert result.func_name.encode() in binary

@@ -1,6 +1,5 @@
 """Errors that users can mend. The command line prints them without a traceback."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -26,6 +25,8 @@ class PluginError(PriorwarpError):
 
 def nearest(name: object, valid: Iterable[str], cutoff: float = 0.0) -> str:
     """A sentence that suggests the valid name nearest to `name`, or nothing if none is within `cutoff`."""
+    import difflib
+
     by_lower_case = {option.lower(): option for option in valid}
     matches = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=cutoff)
     return f" Did you mean '{by_lower_case[matches[0]]}'?" if matches else ""

@@ -92,6 +92,7 @@ class Document:
             else:
                 inner = holder.get(step, {} if path else defaults.get(str(step), {}))
             path.append(step)
+            self.places.setdefault(tuple(path), source)
             if steps:
                 inner = _editable(inner)
                 inner = [inner] if steps[0].isdigit() and not isinstance(inner, list) else inner

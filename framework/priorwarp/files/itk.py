@@ -17,9 +17,9 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image:
     data, channels = sitk.GetArrayFromImage(image), image.GetNumberOfComponentsPerPixel()
     if channels > 1:
-        if not is_picture and (channels not in (3, 4) or data.dtype != np.uint8):
+        if channels not in (3, 4) or not (is_picture or data.dtype == np.uint8):
             raise InputError(f"{name}: expected one value a voxel, or a colour, and found {channels}.")
-        data = data[..., :3] @ _LUMINANCE if channels > 2 else data[..., 0]
+        data = data[..., :3] @ _LUMINANCE
     stored = image.GetDimension()
     dim, affine = min(stored, 3), np.eye(4)
     affine[:dim, :dim] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:dim, :dim]

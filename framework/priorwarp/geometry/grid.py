@@ -85,7 +85,9 @@ class Grid:
 
     def cropped(self, box: Sequence[slice]) -> "Grid":
         spans = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
-        return self.parallel([span.start for span in spans], [span.step for span in spans], [len(span) for span in spans])
+        return self.parallel(
+            [span.start for span in spans], [span.step for span in spans], [len(span) for span in spans]
+        )
 
     def corners(self) -> "Grid":
         """The grid of the box's corners, on which linear interpolation of an affine map is exact."""

@@ -87,7 +87,11 @@ class _Aligner:
         dim, cell = fixed.grid.dim, fixed.grid.spacing.min()
         (_, shifted), *turned = ShiftSearch(fixed, moving).over_rotations()
         turned.sort(key=lambda found: -found[0])
-        upright = [np.eye(dim + 1), homogeneous(np.eye(dim), self.pyramid.originals[1].grid.centre - self.pyramid.native.centre), shifted]
+        upright = [
+            np.eye(dim + 1),
+            homogeneous(np.eye(dim), self.pyramid.originals[1].grid.centre - self.pyramid.native.centre),
+            shifted,
+        ]
         scored = self._scored(self._distinct(upright + [pose for _, pose in turned[:TURNS_TRIED]], cell), level, 10)
         # An outline is often nearly symmetric. The detail within it, which a finer level shows, is not.
         close = self._distinct([pose for score, pose in scored if score >= CLOSE * scored[0][0]], 2 * cell)

@@ -2,8 +2,6 @@
 
 from abc import abstractmethod
 
-import numpy as np
-
 from priorwarp.inference.layer import bounding_box
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.likelihood import Curvature, Evaluator, Site

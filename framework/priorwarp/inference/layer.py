@@ -17,7 +17,7 @@ from priorwarp.warning import warn
 THIN = 8
 """No axis is shrunk to fewer voxels than this."""
 BLUR = 0.6
-"""The smoothing that goes with shrinking, in the new voxels. It is more than aliasing needs, and widens the basins."""
+"""The smoothing that goes with shrinking, in the new voxels. More than aliasing needs, it widens the basins."""
 BARELY = 1.3
 """No axis is shrunk by less than this factor."""
 
@@ -60,19 +60,27 @@ class Layer:
         standard = device.xp.where(weight > 0, standard, 0)
         return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
 
-    def shrunk(self, spacing: np.ndarray | float) -> "Layer":
-        """Resampled to about this spacing, along the axes that are clearly finer."""
-        ratio = spacing / self.grid.spacing
-        shape = np.maximum(
-            np.round(self.grid.shape / np.where(ratio > BARELY, ratio, 1)), np.minimum(self.grid.shape, THIN)
+    def _coarser(self, spacing: float) -> Grid:
+        ratio, shape = spacing / self.grid.spacing, self.grid.shape
+        return self.grid.resized(
+            np.maximum(np.round(shape / np.where(ratio > BARELY, ratio, 1)), np.minimum(shape, THIN))
         )
-        grid = self.grid.resized(shape)
-        if grid.shape == self.grid.shape:
+
+    def _smoothed(self, coarse: Grid, onto: Grid) -> "Layer":
+        if coarse.shape == self.grid.shape:
             return self
-        shrink = _shrinking(self.grid, grid, self.device)
-        if self.weight is None:
-            return replace(self, grid=grid, values=shrink.apply(self.values))
-        return replace(self, grid=grid, values=shrink.apply(self.values), weight=shrink.apply(self.weight))
+        smooth = _smoothing(self.grid, coarse, onto, self.device)
+        weight = None if self.weight is None else smooth.apply(self.weight)
+        return replace(self, grid=onto, values=smooth.apply(self.values), weight=weight)
+
+    def shrunk(self, spacing: float) -> "Layer":
+        """Smoothed and resampled to about this spacing, along the axes that are clearly finer."""
+        coarse = self._coarser(spacing)
+        return self._smoothed(coarse, coarse)
+
+    def blurred(self, spacing: float) -> "Layer":
+        """Smoothed as by `shrunk` but left on its own grid, where interpolating it errs far less."""
+        return self._smoothed(self._coarser(spacing), self.grid)
 
     def trimmed(self) -> "Layer":
         """Without the margins in which there is no data."""
@@ -117,12 +125,15 @@ def _range(values: np.ndarray, name: str) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _shrinking(fine: Grid, coarse: Grid, device: Device) -> Separable:
-    def weights(centres: np.ndarray, n: int) -> np.ndarray:
-        sigma = BLUR * np.sqrt((n / len(centres)) ** 2 - 1)
-        return gaussian_weights(centres, n, max(sigma, 0.4)) if sigma else np.eye(n)
+def _smoothing(fine: Grid, coarse: Grid, onto: Grid, device: Device) -> Separable:
+    """The smoothing that takes the fine grid's detail to the coarse grid's, evaluated on a third."""
 
-    return Separable([weights(*axis) for axis in zip(coarse.coordinates_in(fine), fine.shape, strict=True)], device)
+    def weights(centres: np.ndarray, n: int, fewer: int) -> np.ndarray:
+        # What stays on the fine grid will be interpolated, which blurs it by a further variance of 1/6 on average.
+        sigma = np.sqrt(max(BLUR**2 * ((n / fewer) ** 2 - 1) - (onto is fine) / 6, 0.16))
+        return gaussian_weights(centres, n, sigma) if fewer < n else np.eye(n)
+
+    return Separable(list(map(weights, onto.coordinates_in(fine), fine.shape, coarse.shape)), device)
 
 
 def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Array:
@@ -130,7 +141,7 @@ def _continued(weighted: Array, weight: Array, grid: Grid, device: Device) -> Ar
     if max(grid.shape) == 1:
         return weighted / weight
     coarse = grid.resized([(n + 1) // 2 for n in grid.shape])
-    shrink = _shrinking(grid, coarse, device)
+    shrink = _smoothing(grid, coarse, coarse, device)
     around = _continued(shrink.apply(weighted), shrink.apply(weight), coarse, device)
     trust = device.xp.maximum(0.05 * float(weight.max()) - weight, 0)
     return (weighted + trust * interpolation(coarse, grid, device).apply(around)) / (weight + trust)

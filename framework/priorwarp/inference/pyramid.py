@@ -84,12 +84,12 @@ class Pyramid:
         if settings.spacing:
             fixed, moving = fixed.shrunk(settings.spacing), moving.shrunk(settings.spacing)
         self.finest = fixed.grid.spacing if settings.spacing else _shared_detail(fixed, moving)
-        self._smoothed = [(fixed, moving.shrunk(fixed.grid.spacing.min()))]
+        moving = moving.shrunk(fixed.grid.spacing.min())
         # An oversampled pair must carry no more weight than its detail warrants. It is compared at every n-th voxel,
         # which needs no interpolation, and each of those counts for a share.
         strides = (self.finest / fixed.grid.spacing + 0.15).astype(int)
         thinned = fixed.cropped(tuple(slice(n // 2, None, n) for n in strides))
-        self._finest_layers = thinned, self._smoothed[0][1]
+        self._layers, self._last_shrunk = [(thinned, moving)], (fixed, moving)
         self._finest_share = min(1.0, float(np.prod(thinned.grid.spacing / self.finest)))
         self.coarsest = 0
         while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
@@ -113,10 +113,11 @@ class Pyramid:
 
     def layers(self, level: int) -> tuple[Layer, Layer]:
         """The fixed and the moving image at a level."""
-        while len(self._smoothed) <= level:
-            (fixed, moving), spacing = self._smoothed[-1], self.finest.min() * 2 ** len(self._smoothed)
-            self._smoothed.append((fixed.shrunk(spacing), moving.shrunk(spacing)))
-        return self._smoothed[level] if level else self._finest_layers
+        while len(self._layers) <= level:
+            (fixed, moving), spacing = self._last_shrunk, self.finest.min() * 2 ** len(self._layers)
+            self._last_shrunk = fixed.shrunk(spacing), moving.shrunk(spacing)
+            self._layers.append((self._last_shrunk[0], moving.blurred(spacing)))
+        return self._layers[level]
 
     def control(self, level: int) -> Grid:
         """A grid that covers the fixed image and at least a node more. Its nodes lie on the image's voxel centres."""

@@ -27,6 +27,7 @@ def rotations(dim: int) -> list[np.ndarray]:
 
 def _principal_axes(layer: Layer) -> np.ndarray:
     """As columns, shortest first, of whatever differs from the background: the median of the image's first faces."""
+    layer = layer.cropped(tuple(slice(None, None, n // 24 + 1) for n in layer.grid.shape))
     values, weight = layer.device.to_host(layer.values), layer.device.to_host(_weight(layer))
     background = np.median(np.concatenate([values.take(0, axis).ravel() for axis in range(values.ndim)]))
     mass = weight * np.minimum(np.abs(values - background), 0.2) + 1e-6
@@ -56,7 +57,7 @@ class ShiftSearch:
         dim, (ours, theirs) = self.fixed.grid.dim, map(_principal_axes, (self.fixed, self.moving))
         matching = (theirs * signs @ ours.T for signs in itertools.product((1, -1), repeat=dim))
         turns = rotations(dim) + [turn for turn in matching if np.linalg.det(turn) > 0]
-        cost = 200 * len(turns) * max(self.fixed.grid.size, self.moving.grid.size)
+        cost = 200 * len(turns) * self.fixed.grid.size
         parts = self.device.in_parts(lambda part: [self.best(turn) for turn in turns[part]], len(turns), cost)
         return [found for part in parts for found in part]
 

@@ -15,12 +15,13 @@ from priorwarp.files.fields import write_field
 from priorwarp.files.frames import FLIP
 from priorwarp.files.images import write_image
 from priorwarp.geometry.image import Image
-from priorwarp.inference.fit import Fit
+from priorwarp.report.page import render
 from priorwarp.results.carry import resampled
-from priorwarp.results.stored import SUMMARY, Run
+from priorwarp.results.outcome import Outcome
+from priorwarp.results.stored import REPORT, SUMMARY, Run
 
 
-def write_experiment(folder: Path, experiment: Experiment, images: dict[str, Image]) -> str:
+def _write_experiment(folder: Path, experiment: Experiment, images: dict[str, Image]) -> str:
     """Write the experiment so that it reruns as it is, with a copy of each image that came from memory."""
     description = experiment.describe()
     for key, image in images.items():
@@ -32,20 +33,24 @@ def write_experiment(folder: Path, experiment: Experiment, images: dict[str, Ima
     return text
 
 
-def write_maps(folder: Path, run: Run, fit: Fit, moving: Image, pool: ThreadPoolExecutor) -> list[Any]:
-    """Compute the large files, and hand each to the pool to be compressed. Returns the futures."""
-    warp, device, fixed = fit.warp, fit.warp.device, run.fixed
-    flat = fixed.is_flat_xy and run.moving.is_flat_xy
-    shifts = warp.reversed().on(fixed.grid.reversed(), FLIP @ run.moving.embedding, less=FLIP @ fixed.embedding)
-    jobs = [pool.submit(write_field, folder / "warp.nii.gz", device.to_host(shifts), fixed, flat)]
-    warped = resampled(warp, moving, run.moving, fixed, "fixed")
-    jobs.append(pool.submit(nifti.write, folder / "warped.nii.gz", warped.data, fixed.full_affine))
-    if fit.velocity is not None:
-        to_lps = (FLIP @ fixed.embedding @ warp.control.affine)[:-1, :-1]
-        velocity = np.moveaxis(device.to_host(mix(to_lps, fit.velocity, device)), 0, -1).T
-        jobs.append(pool.submit(write_field, folder / "velocity.nii.gz", velocity, fixed.holding(warp.control), flat))
-    run.write_transform(folder)
-    return jobs
+def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
+    """Everything but the summary. Large files are compressed on other threads while the next is computed."""
+    warp, velocity, fixed = outcome.fit.warp, outcome.fit.velocity, run.fixed
+    device, flat, to_lps = warp.device, fixed.is_flat_xy and run.moving.is_flat_xy, FLIP @ fixed.embedding
+    with ThreadPoolExecutor(2) as pool:
+        shifts = warp.reversed().on(fixed.grid.reversed(), FLIP @ run.moving.embedding, less=to_lps)
+        jobs = [pool.submit(write_field, folder / "warp.nii.gz", device.to_host(shifts), fixed, flat)]
+        warped = resampled(warp, outcome.images["moving"], run.moving, fixed, "fixed")
+        jobs.append(pool.submit(nifti.write, folder / "warped.nii.gz", warped.data, fixed.full_affine))
+        if velocity is not None:
+            vectors = device.to_host(mix((to_lps @ warp.control.affine)[:-1, :-1], velocity, device))
+            arguments = np.moveaxis(vectors, 0, -1).T, fixed.holding(warp.control), flat
+            jobs.append(pool.submit(write_field, folder / "velocity.nii.gz", *arguments))
+        run.write_transform(folder)
+        experiment = _write_experiment(folder, outcome.experiment, outcome.images)
+        (folder / REPORT).write_text(render(run, warp, outcome.pyramid, outcome.jacobian, experiment), encoding="utf-8")
+        for job in jobs:
+            job.result()
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:

@@ -123,9 +123,9 @@ class Run:
             flipped = source.from_world(points.coordinates @ FLIP[:3, :3])[:, : source.dim]
             is_swapped = source.grid.contains(flipped).all() and not source.grid.contains(given).all()
             warn(
-                f"{points.name}: {outside.sum()} of {len(outside)} points fall outside the fixed image, where the "
-                f"map is extrapolated. The first is '{points.labels[outside.argmax()]}'."
-                + " Under a swap of RAS and LPS all would lie inside their image."
+                f"{points.name}: {outside.sum()} of {len(outside)} points fall outside the fixed image, "
+                f"where the map is extrapolated. The first is '{points.labels[outside.argmax()]}'."
+                + " With RAS and LPS swapped, all would lie inside."
                 * bool(is_swapped)
             )
         return Points(target.to_world(np.hstack([carried, height])), points.labels, points.name)

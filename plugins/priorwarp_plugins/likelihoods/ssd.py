@@ -31,7 +31,9 @@ class _Squares(IntensityEvaluator):
         if noise is None:
             # Only edges inform the map, so their residuals set the noise. An empty background would make it seem small.
             xp, residual = self.device.xp, self.target - self.warped()
-            edges = self.weight * sum(xp.diff(self.fixed, axis=a, append=self.fixed.take([-1], a)) ** 2 for a in range(residual.ndim))
+            edges = self.weight * sum(
+                xp.diff(self.fixed, axis=a, append=self.fixed.take([-1], a)) ** 2 for a in range(residual.ndim)
+            )
             variance = self.device.dot(edges * residual, residual) / max(self.device.total(edges), 1e-30)
             variance = max(variance, (_LEAST_NOISE * gain) ** 2)
         else:

@@ -1,0 +1,17 @@
+# What `priorwarp register` does, spelt out. It derives the kernel's lengths from the images; these suit the demo's.
+# Run `priorwarp demo` in the repository's root first: it makes these two images.
+fixed: ../priorwarp-demo/fixed.nii.gz
+moving: ../priorwarp-demo/moving.nii.gz
+alignment: affine
+transform: {type: velocity, squarings: 3}
+prior:
+  type: gaussian_process
+  kernel:
+    type: sum
+    terms:
+      - {type: gaussian, length_scale: 25, amplitude: 4}
+      - {type: matern, nu: 0.5, length_scale: 12, amplitude: 3}
+likelihood: {type: ncc, window: 6}
+sampler: {type: map, iterations: [25, 15, 14]}
+backend: cpu
+seed: 0

@@ -1,0 +1,58 @@
+"""All that a registration knows when it ends, and the part of it that is kept."""
+
+import functools
+import platform
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorwarp.experiment.schema import Experiment
+from priorwarp.geometry.image import Image
+from priorwarp.inference.fit import Fit
+from priorwarp.inference.pyramid import Pyramid
+from priorwarp.loops import Array
+from priorwarp.results.diagnostics import diagnose
+from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    experiment: Experiment
+    """With the parameters that were left open filled in."""
+    images: dict[str, Image]
+    pyramid: Pyramid
+    fit: Fit
+
+    @functools.cached_property
+    def jacobian(self) -> Array:
+        return self.fit.warp.jacobian(self.pyramid.native)
+
+    def as_run(self, folder: Path | None, **notes: Any) -> Run:
+        """`notes` join the summary."""
+        fixed, moving, warp = self.images["fixed"].space, self.images["moving"].space, self.fit.warp
+        pose, used = np.eye(4), [*range(fixed.dim), 3]
+        pose[np.ix_(used, used)] = warp.pose
+        versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
+        summary = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "versions": versions | {"python": platform.python_version()},
+            **notes,
+            "diagnostics": diagnose(warp, self.pyramid, self.jacobian) | {"unfolded_nodes": self.fit.unfolded_nodes},
+            "images": {
+                key: {
+                    "name": image.name,
+                    "shape": list(image.data.shape),
+                    "spacing_mm": image.space.grid.spacing.tolist(),
+                }
+                for key, image in self.images.items()
+            },
+            "header": self.experiment.header,
+            "pose_ras": (moving.frame @ pose @ np.linalg.inv(fixed.frame)).tolist(),
+            "levels": self.fit.levels,
+        }
+        displacement = warp.device.to_host(warp.displacement).copy()
+        return Run(fixed, moving, warp.pose, warp.control, displacement, summary, folder)
