@@ -44,9 +44,7 @@ def test_the_experiment_may_choose_the_form(tmp_path):
 def test_a_sheared_sform_loads_and_registers(tmp_path):
     paths = []
     for image, name in zip(scenes.pair(), ("f.nii", "m.nii"), strict=True):
-        nibabel.Nifti1Image(image.data, image.affine + 4e-4 * np.eye(4, k=1)[:4] * [[1], [0], [0], [0]]).to_filename(
-            tmp_path / name
-        )
+        nibabel.Nifti1Image(image.data, image.affine + np.diag([4e-4, 0, 0], k=1)).to_filename(tmp_path / name)
         paths.append(tmp_path / name)
     run = priorwarp.register(*paths, tmp_path / "run")
     assert scenes.error(run, scenes.bend) < 0.3

@@ -127,7 +127,12 @@ def test_ncc_by_brute_force(device, window):
 
     def gain(part, share, trust):
         (a, c), (_, b) = np.cov(fixed[part].ravel(), warped[part].ravel(), bias=True)
-        return -share * fixed[part].size / (2 * trust) * np.log(1 - trust * c**2 / ((a + ncc.FLOOR) * (b + ncc.FLOOR)))
+        return (
+            -share
+            * fixed[part].size
+            / (2 * trust)
+            * np.log(1 - trust * c**2 / ((a + ncc.FLOOR) * (b + min(0.02 * a, ncc.FLOOR))))
+        )
 
     spans = [[slice(max(start, 0), start + 6) for start in range(-3, n, 3)] for n in fixed.shape]
     local = sum(gain(part, 1 / 4, ncc.LOCAL_TRUST) for part in itertools.product(*spans))

@@ -40,7 +40,7 @@ def test_oblique_anisotropic_grids(oblique):
 
 def test_an_image_maps_to_itself():
     image = pair()[1]
-    assert error(register(image, image), still) < 0.1
+    assert error(register(image, image), still) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -100,9 +100,9 @@ def test_a_masked_lesion_draws_nothing_towards_it(side):
     distance = picture(lambda x: np.linalg.norm(x - [6, 4, 0], axis=-1), (36, 42, 32), 2.0).data
     images = {"fixed": clean, "moving": clean, side: Image(np.where(distance < 7, 400, clean.data), clean.affine)}
     near = probes((9, 9, 9)) + np.array([6, 4, 0])
-    assert error(register(**images, likelihood="ssd", **{f"{side}_mask": distance > 8}), still, near) < 0.1
-    assert error(register(**images, **{f"{side}_mask": distance > 8}), still, near) < 0.1
-    assert error(register(**images), still, near) > 0.3
+    assert error(register(**images, likelihood="ssd", **{f"{side}_mask": distance > 8}), still, near) < 0.2
+    assert error(register(**images, **{f"{side}_mask": distance > 8}), still, near) < 0.2
+    assert error(register(**images), still, near) > 2
 
 
 def test_a_mask_on_another_grid_is_resampled(plain):

@@ -9,7 +9,7 @@ from priorwarp import Curvature, Evaluator, IntensityEvaluator, Likelihood, Sepa
 from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, lift, real
 
 FLOOR = 1e-4
-"""Added to each window's variances, in units of the images' squared range, so that flat windows count for nothing."""
+"""Added to a window's fixed variance, in units of the image's squared range, so that flat windows count for little."""
 LOCAL_TRUST, GLOBAL_TRUST = 0.25, 0.99
 """γ in the formula of `NCC`."""
 GLOBAL_SHARE = 0.25
@@ -57,7 +57,7 @@ def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust:
     gain, by_sum, by_square, by_product = real(0), real(0), real(0), real(0)
     if n > real(0):
         mean = sums[0, i, j, k] / n
-        variance = np.abs(sums[1, i, j, k] / n - mean * mean) + real(FLOOR)
+        variance = np.abs(sums[1, i, j, k] / n - mean * mean) + fixed[3, i, j, k]
         covariance = sums[2, i, j, k] / n - mean * mean_f
         ratio = covariance / (variance * variance_f)
         unexplained = max(real(1) - trust * ratio * covariance, real(1) - trust)
@@ -94,7 +94,9 @@ class _Correlation(IntensityEvaluator):
         used = [np.flatnonzero(matrix.any(axis=1)) for matrix in matrices]
         kept = tuple(slice(rows[0], rows[-1] + 1) for rows in used)
         self.windows = Separable([matrix[rows] for matrix, rows in zip(matrices, kept, strict=True)], device)
-        self.statistics = xp.stack([count[kept], mean[kept], xp.abs(variance[kept]) + FLOOR])
+        spread = xp.abs(variance[kept])
+        # The warped variance needs a floor too, but a small one: a map gains by drawing in contrast to outgrow it.
+        self.statistics = xp.stack([count[kept], mean[kept], spread + FLOOR, xp.minimum(0.02 * spread, FLOOR) + 1e-6])
 
     def _launch(self, loop: Loop, *arrays: Array) -> None:
         self.device.launch(loop, box(self.grid.shape), *(lift(array, self.grid.dim) for array in arrays))
@@ -123,12 +125,13 @@ class _Correlation(IntensityEvaluator):
 
     def score_curvature(self, warped: Array) -> Curvature:
         xp = self.device.xp
-        n, mean_f, variance_f = self.statistics
+        n, mean_f, variance_f, floor = self.statistics
         mean, square, product = self._sums(warped) / xp.maximum(n, 1e-6)
-        variance = xp.abs(square - mean**2) + FLOOR
+        variance = xp.abs(square - mean**2) + floor
         squared = xp.minimum((product - mean * mean_f) ** 2 / (variance * variance_f), 1)
         precision = (n > 0) * squared / ((1 - self.trust * squared) * variance)
-        return _WindowCurvature(self.windows, self.weight, warped, (xp.maximum(n, 1e-6), mean, variance, precision))
+        statistics = xp.maximum(n, 1e-6), mean, variance, floor, precision
+        return _WindowCurvature(self.windows, self.weight, warped, statistics)
 
 
 class _WindowCurvature(Curvature):
@@ -139,12 +142,14 @@ class _WindowCurvature(Curvature):
 
     def __init__(self, windows: Separable, weight: Array, warped: Array, statistics: tuple[Array, ...]) -> None:
         self.windows, self.weight, self.warped = windows, weight, warped
-        self.count, self.mean, self.variance, self.precision = statistics
+        self.count, self.mean, self.variance, self.floor, self.precision = statistics
         # Every second window along an axis, or every third if the width is odd, shares no voxel with the others.
         self.periods = [int((matrix > 0).sum(axis=0).max()) for matrix in windows.matrices]
         self.noise_shape = (math.prod(self.periods), *warped.shape)
 
-    def _line(self, windows: Separable, weighted: Array, pick: tuple[slice, ...], factor: Array | float) -> Array:
+    def _line(
+        self, windows: Separable, weighted: Array, pick: tuple[slice, ...], factor: Array | float
+    ) -> tuple[Array, Array]:
         """For some windows, the offset and (times `factor`) the gain that fit values which come already weighted."""
         count, mean = self.count[pick], self.mean[pick]
         level = windows.apply(weighted) / count
@@ -166,7 +171,7 @@ class _WindowCurvature(Curvature):
             matrices = [matrix[part] for matrix, part in zip(self.windows.matrices, pick, strict=True)]
             tiles, roots = Separable(matrices, device), Separable([np.sqrt(matrix) for matrix in matrices], device)
             scale, weighted = device.xp.sqrt(self.precision[pick]), device.xp.sqrt(self.weight) * white
-            # FLOOR leaves P short of a projection; this factor makes (I - factor P)² = I - P along the warped values.
-            line = self._line(roots, weighted, pick, 1 / (1 + device.xp.sqrt(FLOOR / self.variance[pick])))
+            # The floor leaves P short of a projection. This factor makes (I - factor P)² = I - P all the same.
+            line = self._line(roots, weighted, pick, 1 / (1 + device.xp.sqrt(self.floor[pick] / self.variance[pick])))
             total += weighted * roots.adjoint(scale) - self.weight * self._fitted(tiles, line, scale)
         return total
