@@ -11,7 +11,7 @@ from priorwarp.inference.chain import run_chain
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
-from priorwarp.inference.search import ShiftSearch
+from priorwarp.inference.search import ShiftSearch, turned_starts
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
@@ -85,14 +85,13 @@ class _Aligner:
         level = self.pyramid.coarsest
         fixed, moving = self.pyramid.layers(level)
         dim, cell = fixed.grid.dim, fixed.grid.spacing.min()
-        (_, shifted), *turned = ShiftSearch(fixed, moving).over_rotations()
-        turned.sort(key=lambda found: -found[0])
+        shifted, turned = ShiftSearch(fixed, moving).best(np.eye(dim))[1], turned_starts(fixed, moving)
         upright = [
             np.eye(dim + 1),
             homogeneous(np.eye(dim), self.pyramid.originals[1].grid.centre - self.pyramid.native.centre),
             shifted,
         ]
-        scored = self._scored(self._distinct(upright + [pose for _, pose in turned[:TURNS_TRIED]], cell), level, 10)
+        scored = self._scored(self._distinct(upright + turned[:TURNS_TRIED], cell), level, 10)
         # An outline is often nearly symmetric. The detail within it, which a finer level shows, is not.
         close = self._distinct([pose for score, pose in scored if score >= CLOSE * scored[0][0]], 2 * cell)
         if len(close) > 1:

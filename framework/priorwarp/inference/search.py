@@ -52,15 +52,6 @@ class ShiftSearch:
         centred = values - (weight * values).sum() / max(weight.sum(), 1e-9)
         return np.fft.rfftn(np.stack([weight, weight * centred, weight * centred**2]), shape, self.axes)
 
-    def over_rotations(self) -> list[tuple[float, np.ndarray]]:
-        """`best` for no turn, and then for the regular turns and those that match the images' principal axes."""
-        dim, (ours, theirs) = self.fixed.grid.dim, map(_principal_axes, (self.fixed, self.moving))
-        matching = (theirs * signs @ ours.T for signs in itertools.product((1, -1), repeat=dim))
-        turns = rotations(dim) + [turn for turn in matching if np.linalg.det(turn) > 0]
-        cost = 200 * len(turns) * self.fixed.grid.size
-        parts = self.device.in_parts(lambda part: [self.best(turn) for turn in turns[part]], len(turns), cost)
-        return [found for part in parts for found in part]
-
     def best(self, rotation: np.ndarray) -> tuple[float, np.ndarray]:
         """The best pose with this rotation, and its score: the overlap times -log(1 - correlation²)."""
         fixed, moving, device = self.fixed, self.moving, self.device
@@ -103,3 +94,15 @@ class ShiftSearch:
 
 def _weight(layer: Layer) -> np.ndarray:
     return layer.device.xp.ones_like(layer.values) if layer.weight is None else layer.weight
+
+
+def turned_starts(fixed: Layer, moving: Layer) -> list[np.ndarray]:
+    """A pose for each regular turn and each that matches the images' principal axes, best first."""
+    # These only have to be ranked, and there are many, so a coarser grid serves.
+    search = ShiftSearch(fixed.shrunk(1.4 * fixed.grid.spacing.min()), moving)
+    dim, ours, theirs = fixed.grid.dim, _principal_axes(fixed), _principal_axes(moving)
+    matching = (theirs * signs @ ours.T for signs in itertools.product((1, -1), repeat=dim))
+    turns = rotations(dim)[1:] + [turn for turn in matching if np.linalg.det(turn) > 0]
+    cost = 200 * len(turns) * search.fixed.grid.size
+    parts = fixed.device.in_parts(lambda part: [search.best(turn) for turn in turns[part]], len(turns), cost)
+    return [pose for _, pose in sorted(itertools.chain(*parts), key=lambda found: -found[0])]

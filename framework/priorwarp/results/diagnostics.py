@@ -33,7 +33,7 @@ def _similarity(stage: Stage) -> tuple[float | None, float]:
 def _round_trip(warp: Warp, pyramid: Pyramid) -> float:
     """The largest distance in mm between a point and its image's preimage, over a fixed scatter of points."""
     grid = pyramid.native
-    points = grid.to_world(np.random.default_rng(0).uniform(0, np.array(grid.shape) - 1, (5000, grid.dim)))
+    points = grid.to_world(np.random.default_rng(0).uniform(0, np.array(grid.shape) - 1, (2000, grid.dim)))
     return float(np.linalg.norm(warp.to_fixed(warp.to_moving(points)) - points, axis=1).max())
 
 

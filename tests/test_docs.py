@@ -1,0 +1,32 @@
+"""The manual's examples run."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import priorwarp
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.usefixtures("fresh_registry")
+@pytest.mark.parametrize("page", ["usage.md", "plugins.md"])
+def test_the_python_examples_find_their_blob(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {"__name__": __name__}
+    for block in blocks(page, "python"):
+        exec(block, scope)
+    np.testing.assert_allclose(scope["run"].to_moving([30, 30, 0]), [[34, 30, 0]], atol=0.1)
+
+
+def test_the_yaml_example_is_valid(tmp_path):
+    for name in ("exhale.nii.gz", "inhale.nii.gz"):
+        (tmp_path / name).touch()
+    (tmp_path / "study.yaml").write_text(blocks("experiments.md", "yaml")[0])
+    assert len(priorwarp.load_experiment(tmp_path / "study.yaml").prior.kernel.terms) == 2
