@@ -108,7 +108,7 @@ POINT_FILES = {
     "slicer.tsv": "label\tr\ta\ts\na\t1.5\t-2\t3\nb\t40\t50\t-60\n",
     "ants.csv": "x,y,z,t\n-1.5,2,3,0\n-40,-50,-60,0\n",
     "spreadsheet.csv": "\ufeffMy points;;;\r\n\r\nLabel;R;A;S\r\na;1,5;-2;3\r\n;;;\r\nb;40;50;-60\r\n",
-    "scalismo.csv": "a,-1.5,2,3\nb,-40,-50,-60\n",
+    "scalismo.csv": "# A comment\na,-1.5,2,3\nb,-40,-50,-60\n",
     "scalismo.json": json.dumps(
         [{"id": "a", "coordinates": [-1.5, 2, 3]}, {"id": "b", "coordinates": [-40, -50, -60]}]
     ),

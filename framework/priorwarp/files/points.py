@@ -60,9 +60,13 @@ def _cells(text: str, delimiter: str) -> list[tuple[str, list[str]]]:
     return [(f"line {reader.line_num}", cells) for cells in reader if any(cell.strip() for cell in cells)]
 
 
+def _uncommented(text: str) -> list[tuple[str, list[str]]]:
+    return [(place, cells) for place, cells in _cells(text, ",") if not cells[0].startswith("#")]
+
+
 def _from_fcsv(text: str) -> tuple[list[Row], np.ndarray]:
     system = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE | re.IGNORECASE)
-    lines = [(place, cells) for place, cells in _cells(text, ",") if not cells[0].startswith("#")]
+    lines = _uncommented(text)
     return [(place, c[11 if len(c) > 11 else 0], c[1:4]) for place, c in lines], _frame(system[1] if system else "RAS")
 
 
@@ -74,7 +78,7 @@ def _from_table(text: str) -> tuple[list[Row], np.ndarray]:
             axes = next((axes for axes in _COLUMNS if set(axes) <= set(names)), None)
             if axes:
                 return [_row(*line, names, axes, delimiter) for line in lines[header + 1 :]], _COLUMNS[axes]
-    lines = _cells(text, ",")
+    lines = _uncommented(text)
     # Scalismo's rows are id,x,y,z. With numbers for ids they cannot be told from x,y,z,t in an unknown frame.
     if (
         lines

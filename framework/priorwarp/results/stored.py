@@ -131,7 +131,7 @@ class Run:
         return Points(target.to_world(np.hstack([carried, height])), points.labels, points.name)
 
     def jacobian(self) -> Image:
-        """The determinant of the whole map's Jacobian on the fixed grid: moving volume for each unit of fixed volume."""
+        """The whole map's Jacobian determinant on the fixed grid: moving volume for each unit of fixed volume."""
         with self.started() as warp:
             return Image(warp.jacobian(self.fixed.grid).reshape(self.fixed.shape), self.fixed.affine, "the Jacobian")
 
