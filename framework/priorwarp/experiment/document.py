@@ -41,7 +41,8 @@ class Document:
                 raise ExperimentError(f"{here}: expected plain YAML, found the tag {node.tag}.")
             document.places.setdefault(path, here)
             if isinstance(node, yaml.ScalarNode):
-                return None if node.tag.endswith(":null") else node.value
+                # A value left blank is not null: `prior:` with its lines commented out must not mean "no prior".
+                return None if node.tag.endswith(":null") and node.value else node.value
             if isinstance(node, yaml.SequenceNode):
                 return [walk(item, (*path, index)) for index, item in enumerate(node.value)]
             own: dict[str, Any] = {}
