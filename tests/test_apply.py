@@ -120,3 +120,8 @@ def test_a_damaged_or_newer_folder_is_named(oblique, tmp_path, damage, message):
     damage(shutil.copytree(oblique.folder, tmp_path / "copy"))
     with pytest.raises(InputError, match=message):
         apply(tmp_path / "copy", Points([0, 0, 0]), to="moving")
+
+
+def test_points_without_a_height_need_an_axial_slice(oblique):
+    with pytest.raises(InputError, match="expected 3 coordinates"):
+        oblique.run.to_moving([[1, 2]])

@@ -39,7 +39,7 @@ def study(slices, tmp_path):
             "prior:\n  type: gaussian_process\n  kernel: {type: matern}",
             r":5: prior.kernel: expected the key 'length_scale'",
         ),
-        ("prior: {kernel: gaussian}", r":3: prior: expected the key 'type', naming one of gaussian_process"),
+        ("prior: {kernel: {nu: 1}}", r":3: prior.kernel: expected the key 'type', naming one of gaussian, "),
         ("likelihood: {type: ssd, noise: -1}", r":3: likelihood.noise: expected greater than 0; found '-1'"),
         ("likelihood: {type: ssd, noise: nan}", r":3: likelihood.noise: expected a finite number"),
         ("likelihood: {type: ssd, noise: 2 mm}", r":3: likelihood.noise: expected a valid number; found '2 mm'"),
@@ -96,6 +96,9 @@ def test_overrides_reach_into_defaults_names_and_lists(study, tmp_path, monkeypa
         ("samplr.iterations=3", r"^--set samplr.iterations=3: .*Did you mean 'sampler'"),
         ("likelihood.3.weight=1", "expected an index from 0 to 0"),
         ("seed", "expected KEY=VALUE"),
+        ("prior=", "expected KEY=VALUE"),
+        ("sampler.iterations.0=5", "spells out no list at sampler.iterations"),
+        ("fixed.x=1", "fixed: expected the path of a file"),
     ],
 )
 def test_a_bad_override_is_named(study, override, message):

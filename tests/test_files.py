@@ -104,7 +104,7 @@ POINT_FILES = {
     "ras.fcsv": fcsv("RAS", 1),
     "lps.fcsv": fcsv("LPS", -1),
     "slicer3.fcsv": "# name = F\na,1.5,-2,3,1,1\nb,40,50,-60,1,1\n",
-    "slicer.csv": "label,l,p,s,defined\na,-1.5,2,3,1\nb,-40,-50,-60,1\n",
+    "slicer.csv": "label,l,p,s,defined\na,-1.5,2,3,1\nunplaced,0,0,0,0\nb,-40,-50,-60,1\n",
     "slicer.tsv": "label\tr\ta\ts\na\t1.5\t-2\t3\nb\t40\t50\t-60\n",
     "ants.csv": "x,y,z,t\n-1.5,2,3,0\n-40,-50,-60,0\n",
     "spreadsheet.csv": "\ufeffMy points;;;\r\n\r\nLabel;R;A;S\r\na;1,5;-2;3\r\n;;;\r\nb;40;50;-60\r\n",

@@ -131,7 +131,7 @@ def test_ncc_by_brute_force(device, window):
             -share
             * fixed[part].size
             / (2 * trust)
-            * np.log(1 - trust * c**2 / ((a + ncc.FLOOR) * (b + min(0.02 * a, ncc.FLOOR))))
+            * np.log(1 - trust * c**2 / ((a + ncc.FLOOR) * max(b, min(0.02 * a, ncc.FLOOR))))
         )
 
     spans = [[slice(max(start, 0), start + 6) for start in range(-3, n, 3)] for n in fixed.shape]

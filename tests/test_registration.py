@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import priorwarp
 from priorwarp import Image, InputError, register
-from scenes import bend, error, organ, pair, picture, probes, texture, turn, waves
+from scenes import affine_of, bend, error, organ, pair, picture, probes, texture, turn, waves
 
 
 def still(x):
@@ -221,3 +221,51 @@ def test_the_demo_beats_a_voxel():
     result = priorwarp.demo()
     assert result.error_before > 8
     assert result.error_after < 0.6
+
+
+def test_a_pose_stays_affine_beyond_its_mask():
+    fixed, moving = pair(lambda x: x @ turn(0, 0, 15).T)
+    mask = np.pad(np.ones((16, 22, 12)), 10)
+    run = register(fixed, moving, fixed_mask=mask, prior=None, alignment="rigid")
+    np.testing.assert_allclose(run.jacobian().data, 1, atol=1e-3)
+    assert np.corrcoef(priorwarp.apply(run, moving, to="fixed").data.ravel(), fixed.data.ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("side", ["fixed", "moving"])
+def test_a_tiny_mask_finds_no_chance_match(plain, side):
+    mask = picture(lambda x: np.linalg.norm(x, axis=-1) < 7, (36, 42, 32), 2.0)
+    assert error(register(*plain[:2], **{f"{side}_mask": mask}), bend, probes((5, 5, 5))) < 1
+
+
+@pytest.mark.parametrize("alignment", ["affine", "none"])
+@pytest.mark.parametrize("tilts", [(-43, -46), (44, 47), (0, 90), (0, -90)], ids=str)
+def test_tilted_slices_share_their_handedness(tmp_path, tilts, alignment):
+    flat = picture(organ, (64, 72, 1)).data
+    fixed, moving = (Image(flat, affine_of(flat.shape, 1.0, turn(tilt, 0, 0))) for tilt in tilts)
+    run = priorwarp.Run.open(register(fixed, moving, tmp_path / "run", alignment=alignment).folder)
+    points = (probes() * [1, 1, 0]) @ turn(tilts[0], 0, 0).T
+    assert error(run, lambda x: x @ turn(tilts[1] - tilts[0], 0, 0).T, points) < 0.05
+
+
+@pytest.mark.parametrize("likelihood", ["ncc", "mi"])
+@pytest.mark.parametrize("fault", ["padding", "metal"])
+def test_far_values_do_not_swamp_the_tissue(plain, rng, fault, likelihood):
+    images = [Image(image.data.copy(), image.affine) for image in plain[:2]]
+    for image in images:
+        if fault == "padding":
+            image.data[:3] = -32768
+        else:
+            image.data[2:8, 2:8, 2:8] = rng.uniform(5e3, 1e5, (6, 6, 6))
+    assert error(register(*images, likelihood=likelihood), bend) < 0.6
+
+
+def test_a_smooth_blob_maps_to_itself():
+    blob = picture(lambda x: np.exp(-(x**2).sum(axis=-1) / 184), (96, 96))
+    assert error(register(blob, blob), still, probes() * [1, 1, 0]) < 0.1
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ">i2", np.uint8])
+def test_any_type_of_array_reaches_its_folder(tmp_path, dtype):
+    fixed, moving = (image.data.astype(dtype) for image in pair(shape=(40, 44)))
+    register(fixed, moving, tmp_path / "run")
+    np.testing.assert_array_equal(priorwarp.read_image(tmp_path / "run" / "fixed.nii.gz").data, fixed)

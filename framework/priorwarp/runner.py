@@ -11,6 +11,7 @@ from priorwarp import warning
 from priorwarp.experiment.inputs import read_inputs
 from priorwarp.experiment.loading import Overrides, Source, load_experiment
 from priorwarp.experiment.schema import IMAGES, Experiment
+from priorwarp.geometry.image import Image
 from priorwarp.inference.alignment import align
 from priorwarp.inference.fit import Model, fit
 from priorwarp.inference.layer import Layer
@@ -23,6 +24,14 @@ from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import Run
 
 
+def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
+    """The pair without those masks that hide most of their image, if there are any."""
+    layers, device = dict(zip(("fixed", "moving"), pyramid.originals, strict=True)), pyramid.device
+    small = [key for key, layer in layers.items() if f"{key}_mask" in images and layer.usable < layer.grid.size / 2]
+    layers |= {key: Layer.of(images[key], None, device) for key in small}
+    return Pyramid(layers["fixed"], layers["moving"], pyramid.settings) if small else None
+
+
 def _solve(experiment: Experiment, device: Device, tasks: Progress) -> Outcome:
     rng = np.random.default_rng(experiment.seed)
     with tasks.task("Reading"):
@@ -33,7 +42,7 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress) -> Outcome:
         experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
     model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
     with tasks.task("Aligning"):
-        pose = align(pyramid, experiment.likelihood, experiment.alignment, rng)
+        pose = align(pyramid, experiment.likelihood, experiment.alignment, rng, _unmasked(images, pyramid))
     return Outcome(experiment, images, pyramid, fit(model, pose, experiment.sampler, rng, tasks))
 
 

@@ -65,8 +65,8 @@ class Document:
         try:
             root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            begun = f", {error.context} begun at {place(error.context_mark)}" if error.context_mark else ""
-            raise ExperimentError(f"{place(error.problem_mark)}: not valid YAML: {error.problem}{begun}.") from None
+            begun = f"{error.context} (from {place(error.context_mark)}), " if error.context_mark else ""
+            raise ExperimentError(f"{place(error.problem_mark)}: not valid YAML: {begun}{error.problem}.") from None
         except yaml.YAMLError as error:
             raise ExperimentError(f"{source}: expected YAML in UTF-8: {str(error).splitlines()[0]}.") from None
         except RecursionError:
@@ -96,7 +96,13 @@ class Document:
             self.places.setdefault(tuple(path), source)
             if steps:
                 inner = _editable(inner)
-                inner = [inner] if steps[0].isdigit() and not isinstance(inner, list) else inner
+                if steps[0].isdigit() and not isinstance(inner, list):
+                    if "type" not in inner:
+                        raise ExperimentError(
+                            f"{source}: the experiment spells out no list at {'.'.join(map(str, path))}. Give the "
+                            "whole value, or start from a run's experiment.yaml, which spells out every default."
+                        )
+                    inner = [inner]
                 holder[step] = holder = inner
         holder[step] = value
         self.places = {at: place for at, place in self.places.items() if list(at[: len(path)]) != path}
@@ -119,6 +125,6 @@ def _editable(value: Any) -> Any:
     """A shallow copy to assign into. A component, or its bare name, becomes its mapping."""
     if hasattr(value, "describe"):
         return value.describe()
-    if isinstance(value, str):
+    if isinstance(value, str) and value.isidentifier():
         return {"type": value}
-    return list(value) if isinstance(value, list | tuple) else dict(value or {})
+    return list(value) if isinstance(value, list | tuple) else dict(value) if isinstance(value, Mapping) else {}

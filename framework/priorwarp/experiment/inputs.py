@@ -1,5 +1,7 @@
 """Reading the images that an experiment names."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from priorwarp.errors import InputError
@@ -35,4 +37,4 @@ def read_inputs(experiment: Experiment) -> dict[str, Image]:
             f"{fixed.name} is {fixed.space.dim}-D and {moving.name} is {moving.space.dim}-D. "
             "Both must be slices, or both volumes."
         )
-    return images
+    return images | {"moving": replace(moving, partner=fixed.space)}

@@ -58,9 +58,9 @@ def _assignments(overrides: Overrides) -> Iterable[tuple[str, Any, str]]:
     if isinstance(overrides, Mapping):
         yield from ((key, value, "") for key, value in overrides.items())
         return
-    for text in overrides:
-        key, equals, value = text.partition("=")
-        if not equals or not key.strip():
+    for text in [overrides] if isinstance(overrides, str) else overrides:
+        key, _, value = text.partition("=")
+        if not key.strip() or not value.strip():
             raise ExperimentError(f"--set {text}: expected KEY=VALUE, such as sampler.iterations=20.")
         yield key.strip(), Document.parse(value, f"--set {text}", lines=False).data, f"--set {text}"
 

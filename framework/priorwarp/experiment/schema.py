@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import field
 from pathlib import Path
@@ -35,7 +36,7 @@ base_folder: ContextVar[Path] = ContextVar("base_folder", default=Path())
 
 
 def _input_file(value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or not value:
         reject({(): f"expected the path of a file, found {value!r}."})
     path = (base_folder.get() / os.path.expanduser(value)).absolute()  # noqa: PTH111
     if not os.path.isfile(path):  # noqa: PTH113
@@ -70,7 +71,7 @@ class Experiment(Settings):
     header: Literal["itk", "qform", "sform"] = "itk"
     alignment: Literal["none", "rigid", "affine"] = "affine"
     transform: Transform = _default("transform")
-    prior: Annotated[Prior | None, pydantic.BeforeValidator(lambda v: None if v == "none" else v)] = _default("prior")
+    prior: Prior | None = _default("prior")
     likelihood: OneOrMore[Likelihood] = _default("likelihood")
     sampler: Sampler = _default("sampler")
     pyramid: Annotated[PyramidSettings, pydantic.PlainValidator(PyramidSettings.build)] = field(
@@ -78,6 +79,13 @@ class Experiment(Settings):
     )
     backend: Backend = _default("backend")
     seed: pydantic.NonNegativeInt = 0
+
+    @pydantic.field_validator(*DEFAULTS, mode="before")
+    @classmethod
+    def _default_type(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
+        if field.field_name == "prior" and isinstance(value, str) and value.lower() == "none":
+            return None
+        return {"type": DEFAULTS[str(field.field_name)], **value} if isinstance(value, Mapping) else value
 
     def __post_init__(self) -> None:
         if self.prior is None and self.alignment == "none":

@@ -1,6 +1,7 @@
 """The factor of a kernel that is a product over the axes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -25,16 +26,20 @@ def separable_factor(
     """
 
     def axis(length: int, spacing: float) -> tuple[AxisBasis, np.ndarray]:
-        nodes = np.arange(length) * spacing
-        values, vectors = np.linalg.eigh(correlation(nodes[:, None], nodes))
-        values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
-        modes = _enough(values, tolerance / domain.dim)
+        # Along a long axis, a few nodes for each mode serve as well as all of them.
+        for count in itertools.chain((n for n in (256, 1024) if n < length), [length]):
+            nodes = np.linspace(0, (length - 1) * spacing, count)
+            values, vectors = np.linalg.eigh(correlation(nodes[:, None], nodes))
+            values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+            modes = _enough(values, tolerance / domain.dim)
+            if 2 * modes < count:
+                break
         # An eigenvector's sign is arbitrary; fixing it makes θ mean the same on every machine.
-        extension = vectors[:, :modes] * np.copysign(math.sqrt(length), vectors[0, :modes]) / values[:modes]
+        extension = vectors[:, :modes] * np.copysign(math.sqrt(count), vectors[0, :modes]) / values[:modes]
         basis = AxisBasis(
             lambda x: correlation(x[:, None], nodes) @ extension, half_wavelengths(length * spacing, modes)
         )
-        return basis, np.sqrt(values[:modes] / length)
+        return basis, np.sqrt(values[:modes] / count)
 
     bases, roots = zip(*map(axis, domain.shape, domain.spacing), strict=True)
     weights = math.sqrt(variance) * functools.reduce(np.multiply.outer, roots)

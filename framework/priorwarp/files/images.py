@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.errors import InputError, OutputError, PriorwarpError
+from priorwarp.errors import InputError, OutputError, PriorwarpError, expected_one_of
 from priorwarp.files.staging import staged_file
 from priorwarp.geometry.image import Image
 
 NIBABEL_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".img.gz", ".mgh", ".mgz")
 WRITTEN_SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd")
+HEADERS = ("itk", "qform", "sform")
 MAX_SIDE = 8192
 
 
@@ -49,12 +50,12 @@ def read_image(source: Any, header: str = "itk", *, name: str = "the array", byt
     Where a NIfTI header's two forms disagree, `header` chooses: "itk", "qform" or "sform". A file is refused from its
     header alone if the job, at `bytes_per_voxel`, would not fit in memory. `name` stands in messages for a non-file.
     """
+    if header not in HEADERS:
+        raise InputError(f"header: {expected_one_of(header, HEADERS)}")
     if isinstance(source, Image):
         return source if source.name != Image.name else Image(source.data, source.affine, name)
     if isinstance(source, np.ndarray):
-        return Image(
-            np.where(source.mask, np.nan, source) if isinstance(source, np.ma.MaskedArray) else source, name=name
-        )
+        return Image(source, name=name)
     if hasattr(source, "dataobj"):
         from priorwarp.files import nifti
 
@@ -63,6 +64,8 @@ def read_image(source: Any, header: str = "itk", *, name: str = "the array", byt
         from priorwarp.files import itk
 
         return itk.from_itk(source, name)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected an image, an array or a path; found a {type(source).__name__}.")
     path = Path(source)
     if not path.is_file():
         raise InputError(f"{path}: {'expected an image file, found a folder' if path.is_dir() else 'no such file'}.")
@@ -83,9 +86,9 @@ def check_image_name(path: Path) -> None:
         raise OutputError(f"{path}: expected an image's name to end in one of {', '.join(WRITTEN_SUFFIXES)}.")
 
 
-def write_image(image: Image, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def write_image(image: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """As NIfTI, MetaImage or NRRD, by the path's suffix. The file appears whole or not at all."""
-    path = Path(path)
+    image, path = read_image(image), Path(path)
     check_image_name(path)
     data = image.data.astype(np.uint8) if image.data.dtype == bool else image.data
     with staged_file(path, overwrite) as staged:
@@ -96,6 +99,6 @@ def write_image(image: Image, path: str | os.PathLike[str], *, overwrite: bool =
         else:
             from priorwarp.files import itk
 
-            itk.write(
-                staged, data if image.space.is_flat_xy else data.reshape(image.space.shape3), image.space.full_affine
-            )
+            # Two axes can hold neither a tilt nor a height.
+            is_flat = image.space.is_flat_xy and not image.affine[2, 3]
+            itk.write(staged, data if is_flat else data.reshape(image.space.shape3), image.space.full_affine)

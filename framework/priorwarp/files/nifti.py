@@ -54,7 +54,7 @@ def from_nibabel(image: Any, name: str, prefer: str) -> Image:
     data = np.asarray(image.dataobj)
     if data.dtype.names:
         data = np.sum([np.float32(share) * data[colour] for colour, share in _LUMINANCE.items()], axis=0)
-    return Image(data.astype(data.dtype.newbyteorder("="), copy=False), affine, name)
+    return Image(data, affine, name)
 
 
 def write(path: Path, data: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:

@@ -77,7 +77,9 @@ def _from_table(text: str) -> tuple[list[Row], np.ndarray]:
             names = [cell.strip().lower() for cell in cells]
             axes = next((axes for axes in _COLUMNS if set(axes) <= set(names)), None)
             if axes:
-                return [_row(*line, names, axes, delimiter) for line in lines[header + 1 :]], _COLUMNS[axes]
+                rows = lines[header + 1 :]
+                placed = [row for row in rows if dict(zip(names, row[1], strict=False)).get("defined") != "0"]
+                return [_row(*row, names, axes, delimiter) for row in placed], _COLUMNS[axes]
     lines = _uncommented(text)
     # Scalismo's rows are id,x,y,z. With numbers for ids they cannot be told from x,y,z,t in an unknown frame.
     if (
@@ -146,7 +148,12 @@ def read_points(path: str | os.PathLike[str], space: Space | None = None) -> Poi
     except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
         raise InputError(f"{path}: cannot be read as points ({type(error).__name__}: {error}).") from None
     written = Points(numbers, tuple(label or str(n) for n, (_, label, _) in enumerate(rows, 1)), str(path))
-    return Points(transformed(frame, written.coordinates), written.labels, written.name)
+    return Points(
+        transformed(frame, written.coordinates),
+        written.labels,
+        written.name,
+        are_planar=written.are_planar and frame is FLIP,
+    )
 
 
 def check_points_name(path: Path) -> None:

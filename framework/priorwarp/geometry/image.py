@@ -21,6 +21,8 @@ class Space:
     """As stored: two or three axes."""
     affine: np.ndarray
     """4 × 4, from index to world."""
+    partner: "Space | None" = None
+    """For a moving slice, the fixed one: its coordinates are tilted into this plane, so that the two are alike."""
 
     @property
     def shape3(self) -> tuple[int, ...]:
@@ -35,16 +37,28 @@ class Space:
     def dim(self) -> int:
         return len(self.spanning)
 
+    def _normal(self) -> np.ndarray:
+        normal = np.cross(*self.affine[:3, self.spanning].T)
+        return normal / np.linalg.norm(normal)
+
     @functools.cached_property
     def frame(self) -> np.ndarray:
         """The rigid 4 × 4 map to the world from working coordinates, followed in 2-D by the height over the plane."""
         frame = np.eye(4)
         if self.dim == 2:
-            normal = np.cross(*self.affine[:3, self.spanning].T)
-            across = int(np.argmax(np.abs(normal)))
-            normal *= np.sign(normal[across]) / np.linalg.norm(normal)
-            q, r = np.linalg.qr(np.delete(np.eye(3) - np.outer(normal, normal), across, axis=1))
-            frame[:3] = np.column_stack([q * np.sign(np.diag(r)), normal, normal * (normal @ self.affine[:3, 3])])
+            normal = self._normal()
+            if self.partner is None:
+                across = int(np.argmax(np.abs(normal)))
+                normal *= np.sign(normal[across])
+                q, r = np.linalg.qr(np.delete(np.eye(3) - np.outer(normal, normal), across, axis=1))
+                in_plane = q * np.sign(np.diag(r))
+            else:
+                axes, other = self.partner.frame[:3, :2], self.partner.frame[:3, 2]
+                # Slices over 60° apart have no common side to be seen from, so their arrays are taken as alike.
+                normal *= np.sign((normal if abs(normal @ other) > 0.5 else self.partner._normal()) @ other)
+                # The least rotation that takes the other normal to this one.
+                in_plane = axes - np.outer(normal + other, normal @ axes) / (1 + normal @ other)
+            frame[:3] = np.column_stack([in_plane, normal, normal * (normal @ self.affine[:3, 3])])
         return frame
 
     @property
@@ -102,9 +116,14 @@ class Image:
     affine: np.ndarray = field(default_factory=lambda: np.eye(4))
     name: str = "the array"
     """How messages refer to it."""
+    partner: Space | None = field(default=None, kw_only=True, repr=False)
+    """See `Space.partner`. A registration sets it."""
 
     def __post_init__(self) -> None:
         data, affine = np.asarray(self.data), np.asarray(self.affine, dtype=float)
+        if np.ma.is_masked(self.data):
+            data = np.where(np.ma.getmask(self.data), np.nan, data)
+        data = data.astype(np.float32 if data.dtype == np.float16 else data.dtype.newbyteorder("="), copy=False)
         while data.ndim > 3 and data.shape[-1] == 1:
             data = data[..., 0]
         if data.dtype.kind not in "biuf":
@@ -122,7 +141,7 @@ class Image:
 
     @functools.cached_property
     def space(self) -> Space:
-        return Space(self.data.shape, self.affine)
+        return Space(self.data.shape, self.affine, self.partner)
 
     @property
     def values(self) -> np.ndarray:

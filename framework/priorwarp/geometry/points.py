@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,8 @@ class Points:
     coordinates: np.ndarray
     labels: tuple[str, ...] = ()
     name: str = "the points"
+    are_planar: bool = field(default=False, kw_only=True)
+    """Whether they were given without a z."""
 
     def __post_init__(self) -> None:
         given = np.atleast_2d(np.asarray(self.coordinates, dtype=float))
@@ -21,7 +23,8 @@ class Points:
             )
         if bad := np.flatnonzero(~np.isfinite(given).all(axis=1)).tolist():
             raise InputError(f"{self.name}: point {bad[0] + 1} is not finite.")
-        if self.labels and len(self.labels) != len(given):
+        if len(self.labels) and len(self.labels) != len(given):
             raise InputError(f"{self.name}: there are {len(given)} points but {len(self.labels)} labels.")
         object.__setattr__(self, "coordinates", np.pad(given, [(0, 0), (0, 3 - given.shape[1])]))
-        object.__setattr__(self, "labels", tuple(self.labels) or tuple(str(n + 1) for n in range(len(given))))
+        object.__setattr__(self, "labels", tuple(map(str, self.labels)) or tuple(str(n + 1) for n in range(len(given))))
+        object.__setattr__(self, "are_planar", self.are_planar or given.shape[1] == 2)

@@ -8,20 +8,25 @@ import numpy as np
 from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
-from priorwarp.inference.pose import PoseModel
+from priorwarp.inference.pose import PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.search import ShiftSearch, turned_starts
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
+from priorwarp.warning import warn
 
 TURNS_TRIED = 6
 """How many of the search's best turns are refined."""
 CLOSE = 0.8
 """Starts that score this share of the best on the coarsest level are judged again on the next."""
+TURNED = 40
+"""A pose that turns by more degrees overrules the headers' orientation."""
 TURN_MARGIN = 1.2
-"""A pose that overrules the headers' orientation must score this many times better than one that does not."""
+"""Such a pose must score this many times better than any other."""
+HINT_MARGIN = 2.0
+"""The same, for a pose that a small mask prefers to the one that suits the whole images: it finds chance matches."""
 EVIDENCE = 200
 """A pose leaves residuals that are far from independent, so the overlap counts as no more voxels than this.
 
@@ -44,7 +49,7 @@ class _Aligner:
         self, start: np.ndarray, levels: Sequence[int], likelihoods: Sequence[Likelihood], freedom: str, steps: int
     ) -> np.ndarray:
         """Optimise on each level in turn, under one prior about the start."""
-        pose, model, position = start, PoseModel(start, self.pyramid.native, freedom), None
+        pose, model, position = start, PoseModel(start, self.pyramid.region, freedom), None
         for level in levels:
             stage = self._stage(pose, level)
             share = min(1.0, EVIDENCE / stage.device.total(stage.overlap))
@@ -74,9 +79,7 @@ class _Aligner:
                 pose = self.refine(start, [level], self.judge, "rigid", steps)
                 stage = self._stage(pose, level)
                 evaluator = self.judge[0].bind(stage)
-                # The trace of a turn by an angle a is dim - 2 + 2 cos a.
-                is_turned = np.trace(pose[:-1, :-1]) < len(pose) - 3 + 2 * np.cos(np.radians(40))
-                handicap = (TURN_MARGIN if is_turned else 1) * 1.003**rank
+                handicap = (TURN_MARGIN if turn_in_degrees(pose) > TURNED else 1) * 1.003**rank
                 scored.append((evaluator.log_density(stage.positions(evaluator.site)) / handicap, pose))
         return sorted(scored, key=lambda found: -found[0]) or [(0.0, starts[0])]
 
@@ -98,13 +101,26 @@ class _Aligner:
             scored = self._scored(close[:5], max(level - 1, 0), 6)
         return scored[0][1]
 
+    def start_near(self, hint: np.ndarray) -> np.ndarray:
+        """The hint, refined, unless a free search does far better."""
+        (near, kept), (free, found) = (self._scored([p], self.pyramid.coarsest, 10)[0] for p in (hint, self.start()))
+        return found if free > HINT_MARGIN * near else kept
 
-def align(pyramid: Pyramid, likelihoods: Sequence[Likelihood], freedom: str, rng: np.random.Generator) -> np.ndarray:
-    """The pose from fixed to moving, as a homogeneous matrix. `freedom` is "none", "rigid" or "affine"."""
+
+def align(
+    pyramid: Pyramid, likelihoods: Sequence[Likelihood], freedom: str, rng: np.random.Generator, whole: Pyramid | None
+) -> np.ndarray:
+    """The pose from fixed to moving, as a homogeneous matrix. `freedom` is "none", "rigid" or "affine".
+
+    `whole` is the pair without its masks, where they leave too little to search with.
+    """
     if freedom == "none":
         return np.eye(pyramid.native.dim + 1)
     aligner = _Aligner(pyramid, rng)
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = aligner.judge
     levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]
-    return aligner.refine(aligner.start(), [pyramid.coarsest, *levels], likelihoods, freedom, 20)
+    start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng).start())
+    if (degrees := turn_in_degrees(start)) > TURNED:
+        warn(f"The images match best when turned by {degrees:.0f}° from their headers' orientation. See the report.")
+    return aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, freedom, 20)

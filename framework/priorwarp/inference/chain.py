@@ -1,9 +1,11 @@
 """The one loop that drives every sampler."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from priorwarp.errors import ExperimentError
 from priorwarp.interfaces.prior import Position
 from priorwarp.interfaces.sampler import Sampler, State, Target
 
@@ -18,6 +20,8 @@ def run_chain(
 ) -> tuple[State, list[dict[str, float]]]:
     """The last state, and a row of statistics for the start and for each step. `advance` hears the share done."""
     state = sampler.init(rng, target, start)
+    if not math.isfinite(state.log_density):
+        raise ExperimentError(f"The log density starts at {state.log_density}. Is a weight or a noise level extreme?")
     trace = [{"log_density": state.log_density}]
     while len(trace) <= steps and not state.finished:
         state, statistics = sampler.step(rng, state)

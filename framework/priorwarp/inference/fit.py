@@ -63,7 +63,7 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
             field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
             start["coefficients"] = coefficients[kept]
         with progress.task(f"Level {pyramid.levels - level} of {pyramid.levels}") as advance:
-            pose_model = PoseModel(result.warp.pose, pyramid.native, model.freedom)
+            pose_model = PoseModel(result.warp.pose, pyramid.region, model.freedom)
             posterior = Posterior(stage, model.likelihoods, pose_model, field_model)
             state, trace = run_chain(sampler, posterior, posterior.origin() | start, sampler.steps(level), rng, advance)
         if prior:

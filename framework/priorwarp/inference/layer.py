@@ -60,6 +60,11 @@ class Layer:
         standard = device.xp.where(weight > 0, standard, 0)
         return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
 
+    @property
+    def usable(self) -> float:
+        """How many voxels have data."""
+        return self.grid.size if self.weight is None else self.device.total(self.weight)
+
     def _coarser(self, spacing: float) -> Grid:
         ratio, shape = spacing / self.grid.spacing, self.grid.shape
         return self.grid.resized(
@@ -112,12 +117,22 @@ def _mask_on(image: Image, mask: Image, device: Device) -> np.ndarray:
     return inside
 
 
+def _without_far_top(ordered: np.ndarray) -> np.ndarray:
+    """Drop a constant or a small cluster that lies far above all the rest, such as padding or metal."""
+    last = min(int(0.98 * len(ordered)), int(np.searchsorted(ordered, ordered[-1]))) - 1
+    rest = ordered[max(last, 0) :]
+    spans = rest[:-1] - ordered[len(ordered) // 1000]
+    far = np.flatnonzero((spans > 0) & (np.diff(rest) > 3 * spans))
+    return ordered[: max(last, 0) + far[0] + 1] if far.size else ordered
+
+
 def _range(values: np.ndarray, name: str) -> tuple[float, float]:
     """The intensities that leave out a thousandth of the voxels at each end, or else the extremes."""
     if not values.size:
         raise InputError(f"{name}: every voxel is missing (NaN or infinite).")
-    step = values.size // 200_000 | 1
-    low, high = np.quantile(values[::step].astype(float), [0.001, 0.999])
+    sample = np.sort(values[:: values.size // 200_000 | 1]).astype(float)
+    sample = -_without_far_top(-_without_far_top(sample)[::-1])[::-1]
+    low, high = np.quantile(sample, [0.001, 0.999])
     if low == high:
         low, high = values.min(), values.max()
     if low == high:

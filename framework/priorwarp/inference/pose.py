@@ -12,20 +12,28 @@ TURN = 0.5
 STRAIN = 0.1
 """That of each stretch and shear."""
 SHIFT = 0.5
-"""That of each shift, as a share of the fixed image's size."""
+"""That of each shift, as a share of the region's size."""
+
+
+def turn_in_degrees(pose: np.ndarray) -> float:
+    """The angle of the rotation nearest to a homogeneous matrix."""
+    left, _, right = np.linalg.svd(pose[:-1, :-1])
+    cosine = (np.trace(left @ right) - (len(left) - 2)) / 2
+    return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
 
 
 class PoseModel:
     """start ∘ (x ↦ c + C(M)(x - c) + t), where M and t are linear in parameters that are N(0, I) beforehand.
 
-    C(M) = (I - M/2)⁻¹(I + M/2) is Cayley's map, a rotation whenever M is skew. c is the fixed image's centre.
+    C(M) = (I - M/2)⁻¹(I + M/2) is Cayley's map, a rotation whenever M is skew. c is the centre of the region in use.
     """
 
-    def __init__(self, start: np.ndarray, fixed: Grid, freedom: str) -> None:
+    def __init__(self, start: np.ndarray, region: Grid, freedom: str) -> None:
         """`freedom` is "none", "rigid" or "affine"."""
-        self.start, self.centre, dim = start, fixed.centre, fixed.dim
+        self.start, self.centre, dim = start, region.centre, region.dim
+        self.region = region
         unit = np.eye(dim + 1)
-        shifts = [SHIFT * math.prod(fixed.extent) ** (1 / dim) * np.outer(unit[a], unit[dim]) for a in range(dim)]
+        shifts = [SHIFT * math.prod(region.extent) ** (1 / dim) * np.outer(unit[a], unit[dim]) for a in range(dim)]
         pairs = [np.outer(unit[a], unit[b]) for a, b in itertools.combinations(range(dim), 2)]
         turns = [TURN * (pair - pair.T) for pair in pairs]
         strains = [STRAIN * np.diag(unit[a]) for a in range(dim)] + [STRAIN * (p + p.T) / math.sqrt(2) for p in pairs]
@@ -45,3 +53,10 @@ class PoseModel:
         derivatives[:, :dim, :dim] = half @ derivatives[:, :dim, :dim] @ half
         after, before = self.start @ homogeneous(np.eye(dim), self.centre), homogeneous(np.eye(dim), -self.centre)
         return after @ homogeneous(2 * half - np.eye(dim), step[:dim, dim]) @ before, after @ derivatives @ before
+
+    def mean_squared_motion(self, derivatives: np.ndarray) -> np.ndarray:
+        """Over the region, for a unit step of each parameter."""
+        corners = self.region.corners().points().reshape(-1, self.region.dim)
+        # A box's corners, drawn in by √3, have its second moments.
+        probes = np.column_stack([self.centre + (corners - self.centre) / math.sqrt(3), np.ones(len(corners))])
+        return ((derivatives @ probes.T) ** 2).sum(axis=1).mean(axis=1)

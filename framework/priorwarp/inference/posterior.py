@@ -51,7 +51,7 @@ class Posterior(Target):
 
     def __init__(self, stage: Stage, likelihoods: Sequence[Likelihood], pose: PoseModel, field: FieldModel | None):
         self.device, self.pose, self.field = stage.device, pose, field
-        self.control = field.control if field else stage.fixed.grid.corners()
+        self.control = field.control if field else stage.warp.control
         self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
         self._indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)
         self._to_sites: list[LinearMap] = [
@@ -136,10 +136,7 @@ class Posterior(Target):
             information += weight * per_mm * self.device.dot(force, force) / dim
         result = {}
         if self.pose.size:
-            corners = self.control.points()[np.ix_(*[[0, -1]] * dim)].reshape(-1, dim)
-            # A box's corners, drawn in by √3, have its second moments.
-            probes = np.column_stack([self.pose.centre + (corners - corners.mean(0)) / 3**0.5, np.ones(len(corners))])
-            motion = ((point.pose_derivatives @ probes.T) ** 2).sum(axis=1).mean(axis=1)
+            motion = self.pose.mean_squared_motion(point.pose_derivatives)
             result["pose"] = self.device.asarray(1 + information * motion)
         if self.field:
             variances = self.device.asarray(self.field.prior.factor.variances())

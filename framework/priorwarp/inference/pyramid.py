@@ -81,6 +81,7 @@ class Pyramid:
         self.native, self.device, self.settings = fixed.grid, fixed.device, settings
         self.originals = fixed, moving
         fixed, moving = fixed.trimmed(), moving.trimmed()
+        self.region = fixed.grid
         if settings.spacing:
             fixed, moving = fixed.shrunk(settings.spacing), moving.shrunk(settings.spacing)
         self.finest = fixed.grid.spacing if settings.spacing else _shared_detail(fixed, moving)
@@ -101,8 +102,8 @@ class Pyramid:
         sides = [
             _geometric_mean(np.maximum(grid.extent / np.maximum(spacing.min(), grid.spacing), THIN)) for grid in grids
         ]
-        target = COARSEST[len(spacing)]
-        return min(sides) > target / math.sqrt(2) or max(sides) > 2 * target
+        target, longest = COARSEST[len(spacing)], max(grid.extent.max() for grid in grids) / spacing.min()
+        return min(sides) > target / math.sqrt(2) or max(sides) > 2 * target or longest > 8 * target
 
     @property
     def scales(self) -> Scales:

@@ -50,8 +50,8 @@ class Stage:
             weight *= self.fixed.weight
         if not (largest := float(weight.max())) > 1e-6:
             raise NoOverlapError(
-                "The images do not overlap, or not within their masks. "
-                "If their headers put them far apart, set `alignment` to rigid or affine."
+                "The images do not overlap, or not within their masks. Under `alignment: none`, their headers put them "
+                "apart. Otherwise the fit has run off, which a likelihood that does not suit the images can cause."
             )
         if self.fixed.weight is not None or moving.weight is not None:
             # A voxel that averages over filled-in values no longer matches the other image, so it counts for much less.

@@ -7,6 +7,7 @@ import jinja2
 import numpy as np
 
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.pose import turn_in_degrees
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.loops import Array
 from priorwarp.report import sections
@@ -26,10 +27,9 @@ def _curve(trace: list[float]) -> dict[str, Any]:
 
 def _pose(warp: Warp, centre: np.ndarray) -> dict[str, Any]:
     """The pose as a turn, stretches, and the shift of the fixed image's centre."""
-    left, stretches, right = np.linalg.svd(warp.pose[:-1, :-1])
-    cosine = (np.trace(left @ right) - (len(centre) - 2)) / 2
+    stretches = np.linalg.svdvals(warp.pose[:-1, :-1]).tolist()
     shift = np.linalg.norm(warp.pose[:-1] @ [*centre, 1] - centre)
-    return {"degrees": np.degrees(np.arccos(np.clip(cosine, -1, 1))), "stretches": stretches.tolist(), "shift": shift}
+    return {"degrees": turn_in_degrees(warp.pose), "stretches": stretches, "shift": shift}
 
 
 def render(run: Run, warp: Warp, pyramid: Pyramid, jacobian: Array, experiment: str) -> str:

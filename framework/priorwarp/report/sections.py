@@ -65,10 +65,18 @@ class _Cut:
     def through(self, warp: Warp, grid: Grid, values: Array) -> np.ndarray:
         return self.flat(warp.device.to_host(linear_at(values, warp.on(self.grid, grid.inverse), warp.device)))
 
-    def shown(self, warp: Warp, layer: Layer) -> np.ndarray:
-        """Grey levels. What is missing or masked out is black."""
-        grey = 255 * np.clip(self.through(warp, layer.grid, layer.values), 0, 1)
-        return grey if layer.weight is None else grey * self.through(warp, layer.grid, layer.weight)
+    def shown(self, warp: Warp, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+        """A layer's values, and how far each pixel has data."""
+        present = layer.device.xp.ones_like(layer.values) if layer.weight is None else layer.weight
+        return self.through(warp, layer.grid, layer.values), self.through(warp, layer.grid, present)
+
+
+def _matching_window(fixed: np.ndarray, moving: np.ndarray, both: np.ndarray) -> tuple[float, float]:
+    """The gain and offset that give the moving values the fixed ones' mean and spread, if the contrasts are alike."""
+    a, b = fixed[both > 0.5], moving[both > 0.5]
+    if a.size < 2 or min(a.std(), b.std()) < 1e-6 or np.corrcoef(a, b)[0, 1] < 0.7:
+        return 1.0, 0.0
+    return a.std() / b.std(), a.mean() - b.mean() * a.std() / b.std()
 
 
 def _lines(cut: _Cut, deformation: Warp) -> str:
@@ -109,11 +117,20 @@ def sections(space: Space, warp: Warp, pyramid: Pyramid, jacobian: Array) -> lis
     for title, up, along in _PLANES.values():
         if up in against and along in against:
             cut = _Cut(space, centre, against[up], against[along], PIXELS if grid.dim == 3 else 480)
-            target = cut.shown(still, fixed)
-            greys = {
-                name: cut.shown(w, moving) for name, w in (("before", still), ("aligned", aligned), ("after", warp))
+            values, present = cut.shown(still, fixed)
+            views = {
+                "before": cut.shown(still, moving),
+                "aligned": cut.shown(aligned, moving),
+                "after": cut.shown(warp, moving),
             }
-            pictures = {name: _url(np.dstack([target, grey, target])) for name, grey in greys.items()}
+            gain, offset = _matching_window(values, views["after"][0], present * views["after"][1])
+            target = 255 * np.clip(values, 0, 1) * present
+            greys = {name: 255 * np.clip(gain * v + offset, 0, 1) * there for name, (v, there) in views.items()}
+            pictures = {}
+            for name, grey in greys.items():
+                # What only one image has is no mismatch, so it is dimmed.
+                shade = 0.3 + 0.7 * present * views[name][1]
+                pictures[name] = _url(np.dstack([target, grey, target]) * shade[..., None])
             determinants = cut.through(still, grid, jacobian) / np.linalg.det(warp.pose)
             pictures |= {
                 "fixed": _url(target),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.errors import InputError, OutputError, expected_one_of
+from priorwarp.errors import InputError, OutputError
 from priorwarp.files import points as point_files
 from priorwarp.files.images import check_image_name, read_image, write_image
 from priorwarp.files.staging import check_free
@@ -80,8 +80,6 @@ def apply(
     `data` is `Points`, a point file, or anything that `read_image` takes. An image may lie on any grid, and comes out
     on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by nearest neighbour.
     """
-    if to not in ("fixed", "moving"):
-        raise InputError(f"to: {expected_one_of(to, ['fixed', 'moving'])}")
     run = run if isinstance(run, Run) else Run.open(run)
     source, target = run.spaces(to)
     is_file = isinstance(data, str | os.PathLike)

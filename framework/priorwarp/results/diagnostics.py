@@ -26,8 +26,9 @@ def _similarity(stage: Stage) -> tuple[float | None, float]:
     total = device.total(weight)
     a, b = (values - device.dot(weight, values) / total for values in (fixed.values, warped))
     spread = (device.dot(weight * a, a) * device.dot(weight * b, b)) ** 0.5
-    usable = fixed.grid.size if fixed.weight is None else device.total(fixed.weight)
-    return round(device.dot(weight * a, b) / spread, 4) if spread > 0 else None, round(total / stage.share / usable, 4)
+    return round(device.dot(weight * a, b) / spread, 4) if spread > 0 else None, round(
+        total / stage.share / fixed.usable, 4
+    )
 
 
 def _round_trip(warp: Warp, pyramid: Pyramid) -> float:

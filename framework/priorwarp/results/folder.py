@@ -12,7 +12,9 @@ from priorwarp.results.stored import SUMMARY, read_summary
 
 def _earlier_files(folder: Path, overwrite: bool) -> list[Path]:
     """The files of the run that `folder` holds, which the new run may replace."""
-    if not os.path.lexists(folder):
+    try:
+        folder.lstat()
+    except FileNotFoundError:
         return []
     if not folder.is_dir():
         raise OutputError(f"{folder} exists and is not a folder. Choose another name.")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorwarp.errors import InputError
+from priorwarp.errors import InputError, expected_one_of
 from priorwarp.files.frames import FLIP
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Image, Space
@@ -67,9 +67,8 @@ class Run:
             raise InputError(f"{folder} has format {version}, and this priorwarp reads {FORMAT_VERSION}. Upgrade it.")
         try:
             with np.load(folder / TRANSFORM, allow_pickle=False) as parts:
-                fixed, moving = (
-                    Space(tuple(parts[f"{n}_shape"].tolist()), parts[f"{n}_affine"]) for n in ("fixed", "moving")
-                )
+                fixed = Space(tuple(parts["fixed_shape"].tolist()), parts["fixed_affine"])
+                moving = Space(tuple(parts["moving_shape"].tolist()), parts["moving_affine"], fixed)
                 pose, displacement = parts["pose"], parts["displacement"].astype(np.float32)
                 control = Grid(displacement.shape[1:], parts["control_affine"])
             sizes = {*pose.shape, *control.affine.shape}
@@ -108,11 +107,15 @@ class Run:
 
     def spaces(self, to: str) -> tuple[Space, Space]:
         """Where data that is carried `to` "fixed" or "moving" comes from, and where it goes."""
+        if to not in ("fixed", "moving"):
+            raise InputError(f"to: {expected_one_of(to, ['fixed', 'moving'])}")
         return (self.moving, self.fixed) if to == "fixed" else (self.fixed, self.moving)
 
     def carry_points(self, points: Points, to: str) -> Points:
         """In 2-D, a point keeps its height over the slice."""
         source, target = self.spaces(to)
+        if points.are_planar and not source.is_flat_xy:
+            raise InputError(f"{points.name}: expected 3 coordinates for each point. Two suit only an axial slice.")
         given, height = np.hsplit(source.from_world(points.coordinates), [source.dim])
         with self.started() as warp:
             carried = warp.to_moving(given) if to == "moving" else warp.to_fixed(given)

@@ -57,13 +57,14 @@ def _gains(i: Whole, j: Whole, k: Whole, fixed: Channels, sums: Channels, trust:
     gain, by_sum, by_square, by_product = real(0), real(0), real(0), real(0)
     if n > real(0):
         mean = sums[0, i, j, k] / n
-        variance = np.abs(sums[1, i, j, k] / n - mean * mean) + fixed[3, i, j, k]
+        spread = sums[1, i, j, k] / n - mean * mean
+        variance = max(spread, fixed[3, i, j, k])
         covariance = sums[2, i, j, k] / n - mean * mean_f
         ratio = covariance / (variance * variance_f)
         unexplained = max(real(1) - trust * ratio * covariance, real(1) - trust)
         gain = real(-0.5) * n * np.log(unexplained) / trust
         by_product = ratio / unexplained
-        by_square = real(-0.5) * by_product * covariance / variance
+        by_square = real(-0.5) * by_product * covariance / variance if spread == variance else real(0)
         by_sum = -by_product * mean_f - real(2) * by_square * mean
     out[i, j, k] = gain
     sums[0, i, j, k], sums[1, i, j, k], sums[2, i, j, k] = by_sum, by_square, by_product
@@ -95,7 +96,7 @@ class _Correlation(IntensityEvaluator):
         kept = tuple(slice(rows[0], rows[-1] + 1) for rows in used)
         self.windows = Separable([matrix[rows] for matrix, rows in zip(matrices, kept, strict=True)], device)
         spread = xp.abs(variance[kept])
-        # The warped variance needs a floor too, but a small one: a map gains by drawing in contrast to outgrow it.
+        # The warped variance gets a lower bound instead. Under an added floor, a map would gain by drawing in contrast.
         self.statistics = xp.stack([count[kept], mean[kept], spread + FLOOR, xp.minimum(0.02 * spread, FLOOR) + 1e-6])
 
     def _launch(self, loop: Loop, *arrays: Array) -> None:
@@ -127,10 +128,11 @@ class _Correlation(IntensityEvaluator):
         xp = self.device.xp
         n, mean_f, variance_f, floor = self.statistics
         mean, square, product = self._sums(warped) / xp.maximum(n, 1e-6)
-        variance = xp.abs(square - mean**2) + floor
+        spread = xp.abs(square - mean**2)
+        variance = xp.maximum(spread, floor)
         squared = xp.minimum((product - mean * mean_f) ** 2 / (variance * variance_f), 1)
         precision = (n > 0) * squared / ((1 - self.trust * squared) * variance)
-        statistics = xp.maximum(n, 1e-6), mean, variance, floor, precision
+        statistics = xp.maximum(n, 1e-6), mean, variance, variance - spread, precision
         return _WindowCurvature(self.windows, self.weight, warped, statistics)
 
 
@@ -142,7 +144,7 @@ class _WindowCurvature(Curvature):
 
     def __init__(self, windows: Separable, weight: Array, warped: Array, statistics: tuple[Array, ...]) -> None:
         self.windows, self.weight, self.warped = windows, weight, warped
-        self.count, self.mean, self.variance, self.floor, self.precision = statistics
+        self.count, self.mean, self.variance, self.raised, self.precision = statistics
         # Every second window along an axis, or every third if the width is odd, shares no voxel with the others.
         self.periods = [int((matrix > 0).sum(axis=0).max()) for matrix in windows.matrices]
         self.noise_shape = (math.prod(self.periods), *warped.shape)
@@ -172,6 +174,6 @@ class _WindowCurvature(Curvature):
             tiles, roots = Separable(matrices, device), Separable([np.sqrt(matrix) for matrix in matrices], device)
             scale, weighted = device.xp.sqrt(self.precision[pick]), device.xp.sqrt(self.weight) * white
             # The floor leaves P short of a projection. This factor makes (I - factor P)² = I - P all the same.
-            line = self._line(roots, weighted, pick, 1 / (1 + device.xp.sqrt(self.floor[pick] / self.variance[pick])))
+            line = self._line(roots, weighted, pick, 1 / (1 + device.xp.sqrt(self.raised[pick] / self.variance[pick])))
             total += weighted * roots.adjoint(scale) - self.weight * self._fitted(tiles, line, scale)
         return total
