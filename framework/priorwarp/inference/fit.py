@@ -12,7 +12,7 @@ from priorwarp.inference.chain import run_chain
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior
 from priorwarp.inference.pyramid import Pyramid
-from priorwarp.inference.unfold import unfolded
+from priorwarp.inference.unfold import LEAST, unfolded
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Prior
 from priorwarp.interfaces.sampler import Sampler
@@ -44,6 +44,8 @@ class Model:
 @dataclass(eq=False)
 class Fit:
     warp: Warp
+    jacobian: Array = None
+    """The determinant on the fixed grid."""
     velocity: Array | None = None
     """On the warp's control grid and in its steps, if the transform is a flow."""
     unfolded_nodes: int = 0
@@ -79,8 +81,14 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
             }
         )
     if field_model and model.transform.is_flow:
-        result.velocity, displacement, result.unfolded_nodes = unfolded(
-            field_model.field(coefficients), model.transform, device
-        )
-        result.warp = replace(result.warp, displacement=displacement)
+        result.velocity = field_model.field(coefficients)
+        for least in LEAST:
+            result.velocity, displacement, nodes = unfolded(result.velocity, model.transform, device, least)
+            result.warp = replace(result.warp, displacement=displacement)
+            result.unfolded_nodes += nodes
+            result.jacobian = result.warp.jacobian(pyramid.native)
+            if result.jacobian.min() > 0:
+                break
+    else:
+        result.jacobian = result.warp.jacobian(pyramid.native)
     return result

@@ -14,11 +14,13 @@ from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.transform import Transform
 from priorwarp.loops import Array
 
-LEAST = 0.02
-"""The smallest determinant allowed at a cell's corner."""
+LEAST = (0.02, 0.05, 0.1, 0.2)
+"""The smallest determinant allowed at a cell's corner. A cell can fold within, and then the next bound is tried."""
 
 
-def unfolded(velocity: Array, transform: Transform, device: Device) -> tuple[Array, Array, int]:
+def unfolded(
+    velocity: Array, transform: Transform, device: Device, least: float = LEAST[0]
+) -> tuple[Array, Array, int]:
     """Smooth the velocity along the paths of folded nodes until none is left. All is in steps of its grid.
 
     Returns the velocity, its displacement, and how many nodes were folded at first.
@@ -26,7 +28,7 @@ def unfolded(velocity: Array, transform: Transform, device: Device) -> tuple[Arr
     xp, shape, first = device.xp, velocity.shape[1:], 0
     for attempt in itertools.count():
         displacement = transform.deform(velocity, device).displacement
-        folded = xp.nonzero(least_determinants(displacement, device) < LEAST)
+        folded = xp.nonzero(least_determinants(displacement, device) < least)
         if not len(folded[0]):
             break
         first = first or len(folded[0])

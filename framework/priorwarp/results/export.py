@@ -48,7 +48,9 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             jobs.append(pool.submit(write_field, folder / "velocity.nii.gz", *arguments))
         run.write_transform(folder)
         experiment = _write_experiment(folder, outcome.experiment, outcome.images)
-        (folder / REPORT).write_text(render(run, warp, outcome.pyramid, outcome.jacobian, experiment), encoding="utf-8")
+        (folder / REPORT).write_text(
+            render(run, warp, outcome.pyramid, outcome.fit.jacobian, experiment), encoding="utf-8"
+        )
         for job in jobs:
             job.result()
 

@@ -1,6 +1,5 @@
 """All that a registration knows when it ends, and the part of it that is kept."""
 
-import functools
 import platform
 from dataclasses import dataclass
 from importlib import metadata
@@ -13,7 +12,6 @@ from priorwarp.experiment.schema import Experiment
 from priorwarp.geometry.image import Image
 from priorwarp.inference.fit import Fit
 from priorwarp.inference.pyramid import Pyramid
-from priorwarp.loops import Array
 from priorwarp.results.diagnostics import diagnose
 from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
 
@@ -26,10 +24,6 @@ class Outcome:
     pyramid: Pyramid
     fit: Fit
 
-    @functools.cached_property
-    def jacobian(self) -> Array:
-        return self.fit.warp.jacobian(self.pyramid.native)
-
     def as_run(self, folder: Path | None, **notes: Any) -> Run:
         """`notes` join the summary."""
         fixed, moving, warp = self.images["fixed"].space, self.images["moving"].space, self.fit.warp
@@ -41,7 +35,8 @@ class Outcome:
             "format_version": FORMAT_VERSION,
             "versions": versions | {"python": platform.python_version()},
             **notes,
-            "diagnostics": diagnose(warp, self.pyramid, self.jacobian) | {"unfolded_nodes": self.fit.unfolded_nodes},
+            "diagnostics": diagnose(warp, self.pyramid, self.fit.jacobian)
+            | {"unfolded_nodes": self.fit.unfolded_nodes},
             "images": {
                 key: {
                     "name": image.name,
