@@ -131,5 +131,7 @@ def test_points_without_a_height_need_an_axial_slice(oblique):
 def test_a_folder_of_format_1_opens():
     """Its summary and transform were written by 0.1.0, for an oblique pair whose true map is a shift."""
     run = priorwarp.Run.open(Path(__file__).parent / "data" / "run_format_1")
-    np.testing.assert_allclose(run.to_moving(scenes.probes((8, 8, 8))), scenes.probes((8, 8, 8)) + [4, -3, 2], atol=0.4)
+    np.testing.assert_allclose(
+        run.to_moving(scenes.probes((8, 8, 8))), np.add(scenes.probes((8, 8, 8)), [4, -3, 2]), atol=0.4
+    )
     assert apply(run, np.ones(run.moving.shape), to="fixed").data.shape == (16, 14, 12)
