@@ -42,7 +42,10 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress) -> Outcome:
         experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
     model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
     with tasks.task("Aligning"):
-        pose = align(pyramid, experiment.likelihood, experiment.alignment, rng, _unmasked(images, pyramid))
+        if experiment.alignment == "none":
+            pose = np.eye(pyramid.native.dim + 1)
+        else:
+            pose = align(pyramid, experiment.likelihood, experiment.alignment, rng, _unmasked(images, pyramid))
     return Outcome(experiment, images, pyramid, fit(model, pose, experiment.sampler, rng, tasks))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from priorwarp.errors import InputError
+from priorwarp.files.colour import LUMINANCE
 from priorwarp.files.frames import FLIP
 from priorwarp.geometry.image import Image
 
-_LUMINANCE = np.array([0.2125, 0.7154, 0.0721], dtype=np.float32)
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 
@@ -19,7 +19,7 @@ def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image:
     if channels > 1:
         if channels not in (3, 4) or not (is_picture or data.dtype == np.uint8):
             raise InputError(f"{name}: expected one value a voxel, or a colour, and found {channels}.")
-        data = data[..., :3] @ _LUMINANCE
+        data = data[..., :3] @ LUMINANCE
     stored = image.GetDimension()
     dim, affine = min(stored, 3), np.eye(4)
     affine[:dim, :dim] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:dim, :dim]

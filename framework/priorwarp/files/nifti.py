@@ -8,13 +8,13 @@ import numpy as np
 from isal import igzip
 
 from priorwarp.errors import InputError
+from priorwarp.files.colour import LUMINANCE
 from priorwarp.files.frames import FLIP
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Image
 from priorwarp.warning import warn
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
-_LUMINANCE = {"R": 0.2125, "G": 0.7154, "B": 0.0721}
 
 
 def _is_sheared(affine: np.ndarray) -> bool:
@@ -53,7 +53,7 @@ def from_nibabel(image: Any, name: str, prefer: str) -> Image:
         affine = image.affine
     data = np.asarray(image.dataobj)
     if data.dtype.names:
-        data = np.sum([np.float32(share) * data[colour] for colour, share in _LUMINANCE.items()], axis=0)
+        data = np.sum([share * data[colour] for colour, share in zip("RGB", LUMINANCE, strict=True)], axis=0)
     return Image(data, affine, name)
 
 

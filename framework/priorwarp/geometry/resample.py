@@ -15,18 +15,18 @@ def _within(x: Real, length: Whole) -> bool:
 
 
 @Loop
-def _resample(i: Whole, j: Whole, k: Whole, source: Channels, positions: Channels, outside: Real, out: Volume) -> None:
+def _resample(i: Whole, j: Whole, k: Whole, source: Channels, positions: Channels, out: Volume) -> None:
     x, y, z = vector_at(positions, i, j, k)
     if _within(x, source.shape[1]) and _within(y, source.shape[2]) and _within(z, source.shape[3]):
         out[i, j, k] = value(source, 0, locate(source, x, y, z))
     else:
-        out[i, j, k] = outside
+        out[i, j, k] = real(0)
 
 
-def linear_at(values: Array, positions: Array, device: Device, outside: float = 0.0) -> Array:
-    """Interpolate finite values at index positions (dim, ...)."""
+def linear_at(values: Array, positions: Array, device: Device) -> Array:
+    """Interpolate at index positions (dim, ...). Zero outside."""
     out = device.empty(positions.shape[1:])
-    arguments = lift(values[None], values.ndim), lift(positions, out.ndim), outside, lift(out, out.ndim)
+    arguments = lift(values[None], values.ndim), lift(positions, out.ndim), lift(out, out.ndim)
     device.launch(_resample, box(out.shape), *arguments)
     return out
 

@@ -110,12 +110,10 @@ class _Aligner:
 def align(
     pyramid: Pyramid, likelihoods: Sequence[Likelihood], freedom: str, rng: np.random.Generator, whole: Pyramid | None
 ) -> np.ndarray:
-    """The pose from fixed to moving, as a homogeneous matrix. `freedom` is "none", "rigid" or "affine".
+    """The pose from fixed to moving, as a homogeneous matrix. `freedom` is "rigid" or "affine".
 
     `whole` is the pair without its masks, where they leave too little to search with.
     """
-    if freedom == "none":
-        return np.eye(pyramid.native.dim + 1)
     aligner = _Aligner(pyramid, rng)
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = aligner.judge

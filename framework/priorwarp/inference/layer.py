@@ -61,6 +61,11 @@ class Layer:
         return cls(grid, _continued(standard, weight, grid, device), weight, low, high - low, device)
 
     @property
+    def present(self) -> Array:
+        """`weight`, spelt out even where there is data everywhere."""
+        return self.device.xp.ones_like(self.values) if self.weight is None else self.weight
+
+    @property
     def usable(self) -> float:
         """How many voxels have data."""
         return self.grid.size if self.weight is None else self.device.total(self.weight)

@@ -28,7 +28,7 @@ def rotations(dim: int) -> list[np.ndarray]:
 def _principal_axes(layer: Layer) -> np.ndarray:
     """As columns, shortest first, of whatever differs from the background: the median of the image's first faces."""
     layer = layer.cropped(tuple(slice(None, None, n // 24 + 1) for n in layer.grid.shape))
-    values, weight = layer.device.to_host(layer.values), layer.device.to_host(_weight(layer))
+    values, weight = layer.device.to_host(layer.values), layer.device.to_host(layer.present)
     background = np.median(np.concatenate([values.take(0, axis).ravel() for axis in range(values.ndim)]))
     mass = weight * np.minimum(np.abs(values - background), 0.2) + 1e-6
     points = layer.grid.points().reshape(-1, values.ndim)
@@ -62,7 +62,7 @@ class ShiftSearch:
         start = np.floor(reach.min(axis=0) + 0.99)
         cover = fixed.grid.parallel(start, 1, np.maximum(np.floor(reach.max(axis=0)) - start + 1, 1))
         positions = lattice(cover.shape, moving.grid.inverse @ pose @ cover.affine, device)
-        values, weight = (device.to_host(linear_at(a, positions, device)) for a in (moving.values, _weight(moving)))
+        values, weight = (device.to_host(linear_at(a, positions, device)) for a in (moving.values, moving.present))
 
         # Shifts that would wrap around leave too little overlap to count, so the padding can be short of full.
         shape = tuple(
@@ -70,7 +70,7 @@ class ShiftSearch:
         )
         if shape not in self._spectra:
             self._spectra[shape] = self._powers(
-                device.to_host(fixed.values), device.to_host(_weight(fixed)), shape
+                device.to_host(fixed.values), device.to_host(fixed.present), shape
             ).conj()
         f, m = self._spectra[shape], self._powers(values, weight, shape)
         count, sum_f, sum_m, sum_ff, sum_mm, sum_fm = np.fft.irfftn(
@@ -90,10 +90,6 @@ class ShiftSearch:
         centred = (np.array(cover.shape) - fixed.grid.shape) / 2
         lag = peak - np.round((peak - centred) / shape) * shape
         return float(scores.max()), pose @ homogeneous(np.eye(len(lag)), fixed.grid.axes @ (start + lag))
-
-
-def _weight(layer: Layer) -> np.ndarray:
-    return layer.device.xp.ones_like(layer.values) if layer.weight is None else layer.weight
 
 
 def turned_starts(fixed: Layer, moving: Layer) -> list[np.ndarray]:

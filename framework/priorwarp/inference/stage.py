@@ -42,10 +42,9 @@ class Stage:
         It is held for the stage. So a map can neither shed a voxel's cost by moving it off the moving image (it then
         meets the value at the edge), nor win voxels by stretching that image over them.
         """
-        xp, moving = self.device.xp, self.moving
+        moving = self.moving
         positions = self.warp.on(self.fixed.grid, moving.grid.inverse)
-        present = xp.ones_like(moving.values) if moving.weight is None else moving.weight
-        weight = linear_at(present, positions, self.device)
+        weight = linear_at(moving.present, positions, self.device)
         if self.fixed.weight is not None:
             weight *= self.fixed.weight
         if not (largest := float(weight.max())) > 1e-6:

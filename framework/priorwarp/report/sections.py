@@ -67,8 +67,7 @@ class _Cut:
 
     def shown(self, warp: Warp, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
         """A layer's values, and how far each pixel has data."""
-        present = layer.device.xp.ones_like(layer.values) if layer.weight is None else layer.weight
-        return self.through(warp, layer.grid, layer.values), self.through(warp, layer.grid, present)
+        return self.through(warp, layer.grid, layer.values), self.through(warp, layer.grid, layer.present)
 
 
 def _matching_window(fixed: np.ndarray, moving: np.ndarray, both: np.ndarray) -> tuple[float, float]:

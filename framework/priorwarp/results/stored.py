@@ -125,11 +125,10 @@ class Run:
         if outside.any():
             flipped = source.from_world(points.coordinates @ FLIP[:3, :3])[:, : source.dim]
             is_swapped = source.grid.contains(flipped).all() and not source.grid.contains(given).all()
+            hint = " With RAS and LPS swapped, all would lie inside." if is_swapped else ""
             warn(
                 f"{points.name}: {outside.sum()} of {len(outside)} points fall outside the fixed image, "
-                f"where the map is extrapolated. The first is '{points.labels[outside.argmax()]}'."
-                + " With RAS and LPS swapped, all would lie inside."
-                * bool(is_swapped)
+                f"where the map is extrapolated. The first is '{points.labels[outside.argmax()]}'.{hint}"
             )
         return Points(target.to_world(np.hstack([carried, height])), points.labels, points.name)
 
