@@ -81,6 +81,33 @@ def test_points_outside_are_extrapolated_and_named(oblique, caplog):
     np.testing.assert_allclose(carried.coordinates[1], oblique.truth(np.array([90.0, 0, 0])), atol=8)
 
 
+@pytest.mark.parametrize(("name", "format"), [("out.mrk.json", None), ("out.txt", None), ("out.csv", "voxels1")])
+def test_voxel_indices_come_out_in_any_format(oblique, tmp_path, name, format):
+    (tmp_path / "in.txt").write_text("25\t23\t14\n")
+    apply(oblique.run, tmp_path / "in.txt", to="moving", output=tmp_path / name, frame="voxels1", format=format)
+    found = priorwarp.read_points(tmp_path / name, oblique.moving.space, format)
+    expected = oblique.run.to_moving(nibabel.affines.apply_affine(oblique.fixed.affine, [24, 22, 13]))
+    np.testing.assert_allclose(found.coordinates, expected, atol=1e-4)
+
+
+def test_options_for_points_are_refused_for_images(oblique, tmp_path):
+    with pytest.raises(InputError, match="only for files of points"):
+        apply(oblique.run, oblique.paths[1], to="fixed", frame="ras")
+    with pytest.raises(OutputError, match="only for writing points"):
+        apply(oblique.run, oblique.paths[1], to="fixed", output=tmp_path / "a.nii", format="ants")
+
+
+@pytest.mark.parametrize("to", ["fixed", "moving"])
+def test_a_covariance_is_that_of_its_carried_cloud(oblique, rng, to):
+    cloud = np.array([15.0, 2, 1]) + rng.normal(size=(400, 3)) @ np.array([[0.3, 0.2, 0], [0, 0.1, 0], [0.1, 0, 0.2]])
+    point = Points(cloud.mean(axis=0), covariances=[np.cov(cloud.T)], unplaced=[(0, "lost")])
+    carried = apply(oblique.run, point, to=to)
+    expected = np.cov(apply(oblique.run, Points(cloud), to=to).coordinates.T)
+    np.testing.assert_allclose(carried.covariances[0], expected, atol=0.002)
+    assert abs(point.covariances[0] - expected).max() > 0.01
+    assert carried.unplaced == point.unplaced
+
+
 def test_a_moved_folder_works_in_a_new_process_without_its_images(slices, tmp_path):
     run = priorwarp.register(*slices, tmp_path / "run")
     shutil.move(run.folder, tmp_path / "élse where")

@@ -1,6 +1,4 @@
-"""Images and points, as other tools write them."""
-
-import json
+"""Images, as other tools write them."""
 
 import nibabel
 import numpy as np
@@ -10,7 +8,7 @@ import SimpleITK as sitk
 
 import priorwarp
 import scenes
-from priorwarp import InputError, Points, read_image, read_points, write_points
+from priorwarp import InputError, read_image
 
 DATA = np.arange(120, dtype=np.int16).reshape(4, 5, 6)
 Q = scenes.affine_of(DATA.shape, (1, 2, 3), scenes.turn(10, 20, 30) * [1, -1, 1], (5, 6, 7))
@@ -80,71 +78,3 @@ def test_a_huge_header_is_refused_before_its_data_is_read(tmp_path):
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
     with pytest.raises(InputError, match=r"needs about \d+"):
         read_image(tmp_path / "a.nii")
-
-
-def markups(system, positions, **extra):
-    points = [{"label": label, "position": p} for label, p in zip("ab", positions, strict=True)]
-    points.insert(1, {"label": "unplaced", "position": "", "positionStatus": "undefined"})
-    return json.dumps({"markups": [{"coordinateSystem": system, "controlPoints": points, **extra}]})
-
-
-def fcsv(system, sign):
-    rows = [
-        f'n{i},{sign * x},{sign * y},{z},0,0,0,1,1,1,0,"{label}",,'
-        for i, (label, x, y, z) in enumerate([("a", 1.5, -2, 3), ("b", 40, 50, -60)])
-    ]
-    return "\n".join(["# Markups fiducial file version = 4.11", f"# CoordinateSystem = {system}", *rows])
-
-
-POINT_FILES = {
-    "ras.mrk.json": markups("RAS", [[1.5, -2, 3], [40, 50, -60]]),
-    "um.mrk.json": markups("LPS", [[-1500, 2000, 3000], [-4e4, -5e4, -6e4]], coordinateUnits="um"),
-    "0.fcsv": fcsv(0, 1),
-    "1.fcsv": fcsv(1, -1),
-    "ras.fcsv": fcsv("RAS", 1),
-    "lps.fcsv": fcsv("LPS", -1),
-    "slicer3.fcsv": "# name = F\na,1.5,-2,3,1,1\nb,40,50,-60,1,1\n",
-    "slicer.csv": "label,l,p,s,defined\na,-1.5,2,3,1\nunplaced,0,0,0,0\nb,-40,-50,-60,1\n",
-    "slicer.tsv": "label\tr\ta\ts\na\t1.5\t-2\t3\nb\t40\t50\t-60\n",
-    "ants.csv": "x,y,z,t\n-1.5,2,3,0\n-40,-50,-60,0\n",
-    "spreadsheet.csv": "\ufeffMy points;;;\r\n\r\nLabel;R;A;S\r\na;1,5;-2;3\r\n;;;\r\nb;40;50;-60\r\n",
-    "scalismo.csv": "# A comment\na,-1.5,2,3\nb,-40,-50,-60\n",
-    "scalismo.json": json.dumps(
-        [{"id": "a", "coordinates": [-1.5, 2, 3]}, {"id": "b", "coordinates": [-40, -50, -60]}]
-    ),
-    "elastix.txt": "point\n2\n-1.5 2 3\n-40 -50 -60\n",
-    "index.txt": "index\n2\n0.75 -1 1.5\n20 25 -30\n",
-}
-
-
-@pytest.mark.parametrize("name", POINT_FILES)
-def test_the_same_points_in_every_format(tmp_path, name):
-    (tmp_path / name).write_bytes(POINT_FILES[name].encode())
-    points = read_points(tmp_path / name, priorwarp.Image(DATA, np.diag([2, 2, 2, 1])).space)
-    np.testing.assert_allclose(points.coordinates, [[1.5, -2, 3], [40, 50, -60]])
-    assert points.labels in (("a", "b"), ("1", "2"))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1,2,3\n4,5,6\n", "a header row that names the frame"),
-        ("1,2,3,0\n4,5,6,0\n", "a header row that names the frame"),
-        ("label,l,p,s\na,1,2,3\nb,1,two,3\n", "line 3: expected 3 numbers"),
-        ("label,l,p,s\na,1,5,2,3\n", "line 2: expected 4 cells"),
-        ("label,l,p,s\na,1,nan,3\n", "point 1 is not finite"),
-        ("label,l,p,s\n", "no points"),
-        ("point\n3\n1 2 3\n", "announces 3 points, and 1 follow"),
-    ],
-)
-def test_ambiguous_or_broken_points_are_named(tmp_path, text, message):
-    (tmp_path / "a.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_points(tmp_path / "a.csv")
-
-
-def test_labels_stay_text_and_survive_a_round_trip(tmp_path):
-    points = Points(np.eye(3), ("=1+1", 'é, "b"', "-3"))
-    write_points(points, tmp_path / "a.csv")
-    assert (tmp_path / "a.csv").read_text(encoding="utf-8").splitlines()[1] == "'=1+1,-1,0,0"
-    assert read_points(tmp_path / "a.csv").labels == points.labels

@@ -1,145 +1,99 @@
-"""Point files of Slicer, elastix, ANTs and Scalismo."""
+"""Point files of Slicer, elastix, ANTs and Scalismo, and bare numbers."""
 
 import csv
 import json
 import os
-import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from priorwarp.errors import InputError, OutputError
-from priorwarp.files.frames import FLIP
+from priorwarp.errors import InputError, OutputError, expected_one_of
+from priorwarp.files import point_tables, scalismo, slicer
+from priorwarp.files.listing import FRAMES, Entry, Listing, Malformed, to_ras
 from priorwarp.files.staging import staged_file
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.points import Points
+from priorwarp.warning import warn
 
 SUFFIXES = (".csv", ".tsv", ".fcsv", ".json", ".txt", ".pts")
 
-_FRAMES = {"RAS": np.eye(4), "0": np.eye(4), "LPS": FLIP, "1": FLIP}
-_COLUMNS = {"lps": FLIP, "ras": np.eye(4), "xyz": FLIP, "xy": FLIP}
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
-"""The start of a cell that a spreadsheet would evaluate."""
+FORMATS = {
+    "markups": (".mrk.json",),
+    "fcsv": (".fcsv",),
+    "csv": (".csv",),
+    "tsv": (".tsv",),
+    "elastix": (".txt", ".pts"),
+    "scalismo": (".json",),
+    "scalismo-csv": (".csv",),
+    "ants": (".csv",),
+    **dict.fromkeys(FRAMES, (".txt", ".csv", ".tsv", ".pts")),
+}
+"""How the name of a file of each format may end. The first format that suits a name is its default."""
 
-Row = tuple[str, str, Sequence[Any]]
-"""A point's place in its file, its label, and its coordinates as written."""
-
-
-class _Malformed(ValueError):
-    pass
-
-
-def _frame(name: Any) -> np.ndarray:
-    if str(name).strip().upper() not in _FRAMES:
-        raise _Malformed(f"expected the coordinate system RAS or LPS, found {name!r}")
-    return _FRAMES[str(name).strip().upper()]
-
-
-def _from_json(text: str) -> tuple[list[Row], np.ndarray]:
-    tree = json.loads(text)
-    if isinstance(tree, list):
-        return [(f"point {n}", str(point["id"]), point["coordinates"]) for n, point in enumerate(tree, 1)], FLIP
-    if len(tree["markups"]) != 1:
-        raise _Malformed(f"expected one list of markups, found {len(tree['markups'])}")
-    markup = tree["markups"][0]
-    unit = markup.get("coordinateUnits", "mm")
-    scale = {"mm": 1.0, "um": 1e-3}[unit if isinstance(unit, str) else unit[0]]
-    rows: list[Row] = [
-        (f"point {n}", str(point.get("label", n)), point["position"])
-        for n, point in enumerate(markup["controlPoints"], 1)
-        if point.get("positionStatus", "defined") == "defined"
-    ]
-    return rows, _frame(markup.get("coordinateSystem", "LPS")) @ np.diag([scale, scale, scale, 1])
+_NO_FRAME = (
+    "expected a header row that names the frame: l,p,s or r,a,s (or x,y,z, which is LPS), in mm. For bare numbers, "
+    "give the frame: lps or ras (mm), voxels (indices from 0, as Learn2Reg's) or voxels1 (from 1, as DIR-Lab's)"
+)
 
 
-def _cells(text: str, delimiter: str) -> list[tuple[str, list[str]]]:
-    reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True)
-    return [(f"line {reader.line_num}", cells) for cells in reader if any(cell.strip() for cell in cells)]
+def _listing(text: str, suffix: str) -> Listing:
+    if suffix == ".json":
+        tree = json.loads(text)
+        return scalismo.from_scalismo(tree) if isinstance(tree, list) else slicer.from_markups(tree)
+    return (slicer.from_fcsv(text) if suffix == ".fcsv" else None) or point_tables.from_text(text)
 
 
-def _uncommented(text: str) -> list[tuple[str, list[str]]]:
-    return [(place, cells) for place, cells in _cells(text, ",") if not cells[0].startswith("#")]
-
-
-def _from_fcsv(text: str) -> tuple[list[Row], np.ndarray]:
-    system = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE | re.IGNORECASE)
-    lines = _uncommented(text)
-    return [(place, c[11 if len(c) > 11 else 0], c[1:4]) for place, c in lines], _frame(system[1] if system else "RAS")
-
-
-def _from_table(text: str) -> tuple[list[Row], np.ndarray]:
-    for delimiter in ",;\t":
-        lines = _cells(text, delimiter)
-        for header, (_, cells) in enumerate(lines[:10]):
-            names = [cell.strip().lower() for cell in cells]
-            axes = next((axes for axes in _COLUMNS if set(axes) <= set(names)), None)
-            if axes:
-                rows = lines[header + 1 :]
-                placed = [row for row in rows if dict(zip(names, row[1], strict=False)).get("defined") != "0"]
-                return [_row(*row, names, axes, delimiter) for row in placed], _COLUMNS[axes]
-    lines = _uncommented(text)
-    # Scalismo's rows are id,x,y,z. With numbers for ids they cannot be told from x,y,z,t in an unknown frame.
-    if (
-        lines
-        and all(len(cells) == 4 for _, cells in lines)
-        and any(re.search("[a-df-z]", c[0], re.I) for _, c in lines)
-    ):
-        return [(place, cells[0], cells[1:]) for place, cells in lines], FLIP
-    raise _Malformed("expected a header row that names the frame: l,p,s or r,a,s (or x,y,z, which is LPS), in mm")
-
-
-def _row(place: str, cells: list[str], names: list[str], axes: str, delimiter: str) -> Row:
-    if any(cell.strip() for cell in cells[len(names) :]):
-        raise _Malformed(f"{place}: expected {len(names)} cells, as in the header, and found {len(cells)}")
-    named = dict(zip(names, cells, strict=False))
-    label = next((named[key].strip() for key in ("label", "name", "id") if key in named), "")
-    numbers = [named.get(axis, "") for axis in axes]
-    if label.startswith("'") and _FORMULA.match(label[1:]):
-        label = label[1:]
-    return place, label, numbers if delimiter == "," else [number.replace(",", ".") for number in numbers]
-
-
-def _from_elastix(text: str, space: Space | None) -> tuple[list[Row], np.ndarray]:
-    (_, (kind, *_)), (_, count), *lines = [
-        (n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()
-    ]
-    if count != [str(len(lines))]:
-        raise _Malformed(f"its second line announces {' '.join(count)} points, and {len(lines)} follow")
-    rows: list[Row] = [(f"line {n}", "", cells) for n, cells in lines]
-    if kind.lower() == "point":
-        return rows, FLIP
-    if space is None:
-        raise _Malformed("it holds voxel indices, so it needs its image's `space`")
-    return rows, space.affine
-
-
-def _numbers(place: str, cells: Sequence[Any], count: int) -> list[float]:
+def _numbers(place: str, cells: Any, count: int) -> list[float]:
     try:
-        if len(cells) == count and count in (2, 3):
+        if isinstance(cells, list) and len(cells) == count:
             return [float(cell) for cell in cells]
-    except ValueError:
+    except (ValueError, TypeError):
         pass
-    raise _Malformed(f"{place}: expected {count if count in (2, 3) else 3} numbers, found {list(cells)}")
+    hint = ". To read more columns, add a header row such as id,l,p,s" if np.size(cells) > 3 else ""
+    raise Malformed(f"{place}: expected {count} numbers, found {cells}{hint}")
 
 
-def read_points(path: str | os.PathLike[str], space: Space | None = None) -> Points:
-    """Read any of the formats in docs/files.md. `space` is the image's, for files of voxel indices."""
+def _covariances(entries: list[Entry], linear: np.ndarray) -> np.ndarray | None:
+    if all(entry.covariance is None for entry in entries):
+        return None
+    written = [np.full((3, 3), np.nan) if entry.covariance is None else entry.covariance for entry in entries]
+    return linear @ np.array(written) @ linear.T
+
+
+def _points(listing: Listing, name: str, space: Space | None, named: str | None) -> Points:
+    placed = [entry for entry in listing.entries if entry.cells is not None]
+    if not placed:
+        raise Malformed("none of its points is placed" if listing.entries else "it holds no points")
+    if (frame := named or listing.frame) is None:
+        raise Malformed(_NO_FRAME)
+    if listing.frame not in (None, frame) and not listing.is_assumed:
+        raise Malformed(f"its own frame is {listing.frame}, and {frame} was given. Give none for this file")
+    count = 2 if np.size(placed[0].cells) == 2 else 3  # type: ignore[arg-type]
+    written = Points(np.array([_numbers(entry.place, entry.cells, count) for entry in placed]), name=name)
+    matrix = to_ras(frame, space, count)
+    return Points(
+        transformed(matrix, written.coordinates * listing.unit),
+        tuple(entry.label for entry in placed),
+        name,
+        are_planar=count == 2 and frame in ("lps", "ras"),
+        covariances=_covariances(placed, matrix[:3, :3]),
+        unplaced=tuple((n, entry.label) for n, entry in enumerate(listing.entries) if entry.cells is None),
+    )
+
+
+def read_points(path: str | os.PathLike[str], space: Space | None = None, frame: str | None = None) -> Points:
+    """Read any of the formats in docs/files.md. `space` is the image's, for files of voxel indices.
+
+    `frame` is for files that state none: "lps" or "ras" in mm, "voxels" from 0, or "voxels1" from 1.
+    """
     path = Path(path)
+    if frame is not None and (frame := frame.lower()) not in FRAMES:
+        raise InputError(f"{path}: frame: {expected_one_of(frame, FRAMES)}")
     try:
-        text, suffix = path.read_text(encoding="utf-8-sig"), path.suffix.lower()
-        if suffix in (".json", ".fcsv"):
-            rows, frame = _from_json(text) if suffix == ".json" else _from_fcsv(text)
-        elif re.match(r"\s*(point|index)\s*\n", text, re.IGNORECASE):
-            rows, frame = _from_elastix(text, space)
-        else:
-            rows, frame = _from_table(text)
-        if not rows:
-            raise _Malformed("it holds no points")
-        numbers = np.array([_numbers(place, cells, len(rows[0][2])) for place, _, cells in rows])
-    except _Malformed as error:
+        return _points(_listing(path.read_text(encoding="utf-8-sig"), path.suffix.lower()), str(path), space, frame)
+    except Malformed as error:
         raise InputError(f"{path}: {error}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
@@ -147,25 +101,57 @@ def read_points(path: str | os.PathLike[str], space: Space | None = None) -> Poi
         raise InputError(f"{path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
         raise InputError(f"{path}: cannot be read as points ({type(error).__name__}: {error}).") from None
-    written = Points(numbers, tuple(label or str(n) for n, (_, label, _) in enumerate(rows, 1)), str(path))
-    return Points(
-        transformed(frame, written.coordinates),
-        written.labels,
-        written.name,
-        are_planar=written.are_planar and frame is FLIP,
-    )
 
 
-def check_points_name(path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise OutputError(f"{path}: points are written as CSV, so the name should end in .csv.")
+def check_points_name(path: Path, format: str | None = None) -> str:
+    """The format in which `path` will be written."""
+    if format is not None and format not in FORMATS:
+        raise OutputError(f"{path}: format: {expected_one_of(format, FORMATS)}")
+    options = {format: FORMATS[format]} if format else FORMATS
+    for name, endings in options.items():
+        if path.name.lower().endswith(endings):
+            return name
+    allowed = " or ".join(dict.fromkeys(ending for endings in options.values() for ending in endings))
+    raise OutputError(f"{path}: for points{f' in the format {format}' if format else ''}, end the name in {allowed}.")
 
 
-def write_points(points: Points, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """As Slicer's CSV, `label,l,p,s`. A label that a spreadsheet would evaluate gets a leading apostrophe."""
-    check_points_name(Path(path))
-    with staged_file(Path(path), overwrite) as staged, staged.open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file, lineterminator="\n")
-        table.writerow(["label", "l", "p", "s"])
-        for label, point in zip(points.labels, transformed(FLIP, points.coordinates) + 0.0, strict=True):
-            table.writerow([f"'{label}" if _FORMULA.match(label) else label, *(f"{x:.9g}" for x in point)])
+def _text(points: Points, format: str, suffix: str, space: Space | None) -> str:
+    match format:
+        case "markups" | "scalismo":
+            tree = slicer.to_markups(points) if format == "markups" else scalismo.to_scalismo(points)
+            return json.dumps(tree, indent=2) + "\n"
+        case "fcsv":
+            return slicer.to_fcsv(points)
+        case "csv" | "tsv":
+            return point_tables.to_table(points, "," if format == "csv" else "\t")
+        case "scalismo-csv":
+            return point_tables.to_scalismo_csv(points)
+        case "ants":
+            return point_tables.to_ants(points)
+        case "elastix":
+            return point_tables.to_elastix(points, space)
+    return point_tables.to_bare(points, format, space, "," if suffix == ".csv" else "\t")
+
+
+def write_points(
+    points: Points,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    space: Space | None = None,
+    overwrite: bool = False,
+) -> None:
+    """In one of `FORMATS`, by default the one that the name suggests. `space` is the image's, for voxel indices.
+
+    In a table, a label that a spreadsheet would evaluate gets a leading apostrophe.
+    """
+    path = Path(path)
+    format = check_points_name(path, format)
+    try:
+        text = _text(points, format, path.suffix.lower(), space)
+    except OutputError as error:
+        raise OutputError(f"{path}: {error}.") from None
+    with staged_file(path, overwrite) as staged:
+        staged.write_text(text, encoding="utf-8", newline="")
+    if points.unplaced and format in ("elastix", "ants", *FRAMES):
+        warn(f"{path} holds no labels and lacks the unplaced point '{points.unplaced[0][1]}', so later rows move up.")

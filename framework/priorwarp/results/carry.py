@@ -1,6 +1,7 @@
 """Carrying images, labels and points from one space of a run to the other."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,26 @@ def _carry_image(run: Run, data: Any, source: Space, target: Space, to: str, lab
     return result
 
 
+def _derivatives(run: Run, points: np.ndarray) -> np.ndarray:
+    """The map's Jacobian matrices (n, 3, 3) in RAS, at points of the fixed space. In 2-D, heights are unchanged."""
+    dim, step = run.fixed.dim, run.control.spacing.min() / 4
+    at, derivatives = run.fixed.from_world(points)[:, :dim], np.tile(np.eye(3), (len(points), 1, 1))
+    with run.started() as warp:
+        for axis, shift in enumerate(step * np.eye(dim)):
+            derivatives[:, :dim, axis] = (warp.to_moving(at + shift) - warp.to_moving(at - shift)) / (2 * step)
+    return run.moving.frame[:3, :3] @ derivatives @ run.fixed.frame[:3, :3].T
+
+
+def _carry_points(run: Run, points: Points, to: str) -> Points:
+    """A covariance C becomes J C Jᵀ, with J the derivative of the map at its point."""
+    carried, covariances = run.carry_points(points, to).coordinates, points.covariances
+    if covariances is not None:
+        linear = _derivatives(run, points.coordinates) if to == "moving" else np.linalg.pinv(_derivatives(run, carried))
+        covariances = linear @ covariances @ linear.mT
+    columns = 2 if points.are_planar and run.spaces(to)[1].is_flat_xy else 3
+    return replace(points, coordinates=carried[:, :columns], are_planar=False, covariances=covariances)
+
+
 def apply(
     run: Run | str | os.PathLike[str],
     data: Any,
@@ -73,27 +94,37 @@ def apply(
     to: str,
     output: str | os.PathLike[str] | None = None,
     labels: bool = False,
+    frame: str | None = None,
+    format: str | None = None,
     overwrite: bool = False,
 ) -> Image | Points:
     """Carry data `to` the "fixed" or the "moving" space of a run or its folder, from the other one.
 
     `data` is `Points`, a point file, or anything that `read_image` takes. An image may lie on any grid, and comes out
     on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by nearest neighbour.
+    For points, `frame` is that of the input file, as in `read_points`, and `format` the output's, as in `write_points`.
     """
     run = run if isinstance(run, Run) else Run.open(run)
     source, target = run.spaces(to)
     is_file = isinstance(data, str | os.PathLike)
     are_points = isinstance(data, Points) or (is_file and Path(data).suffix.lower() in point_files.SUFFIXES)
+    if frame is not None and not (are_points and is_file):
+        raise InputError("A frame is only for files of points. Images carry their own, and `Points` are RAS.")
+    if format is not None and (not are_points or output is None):
+        raise OutputError("A format is only for writing points. An image's follows from the output's name.")
     if output is not None:
         output = Path(output)
-        (point_files.check_points_name if are_points else check_image_name)(output)
+        if are_points:
+            point_files.check_points_name(output, format)
+        else:
+            check_image_name(output)
         check_free(output, overwrite)
         if is_file and output.resolve() == Path(data).resolve():
             raise OutputError(f"{output} is the input too. Choose another name.")
     if are_points:
-        points = run.carry_points(point_files.read_points(data, source) if is_file else data, to)
+        points = _carry_points(run, point_files.read_points(data, source, frame) if is_file else data, to)
         if output is not None:
-            point_files.write_points(points, output, overwrite=overwrite)
+            point_files.write_points(points, output, format=format, space=target, overwrite=overwrite)
         return points
     image = _carry_image(run, data, source, target, to, labels)
     if output is not None:

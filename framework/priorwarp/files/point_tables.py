@@ -1,0 +1,131 @@
+"""Points in rows of text: under a header, as elastix lists them, or as bare numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from priorwarp.errors import OutputError
+from priorwarp.files.frames import FLIP
+from priorwarp.files.listing import Entry, Listing, Malformed, numerals, split, to_ras
+from priorwarp.files.tables import cell_text, text_cell
+from priorwarp.geometry.grid import transformed
+from priorwarp.geometry.image import Space
+from priorwarp.geometry.points import Points
+
+_COLUMNS = {"lps": "lps", "ras": "ras", "xyz": "lps", "xy": "lps"}
+"""The frame that a header's columns stand for."""
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def from_text(text: str) -> Listing:
+    if re.match(r"\s*(point|index)\s*\n", text, re.IGNORECASE):
+        return _from_elastix(text)
+    for delimiter in ",;\t ":
+        lines = split(text, delimiter)
+        for header, (place, cells) in enumerate(lines[:10]):
+            names = [cell.lstrip("#").strip().lower() for cell in cells if delimiter != " " or cell != "#"]
+            axes = next((axes for axes in _COLUMNS if set(axes) <= set(names)), None)
+            # Between spaces, a header is known from a sentence about x and y by having only known names.
+            if axes and (delimiter != " " or set(names) <= {*axes, "t", "label", "name", "id"}):
+                _check_header(place, names, axes)
+                entries = [_entry(*line, names, axes, delimiter) for line in lines[header + 1 :]]
+                return Listing(entries, _COLUMNS[axes], is_assumed="x" in axes and "t" not in names)
+    return _from_bare(text)
+
+
+def _check_header(place: str, names: list[str], axes: str) -> None:
+    if repeated := [axis for axis in axes if names.count(axis) > 1]:
+        raise Malformed(f"{place}: expected one column '{repeated[0]}', found {names.count(repeated[0])}")
+
+
+def _entry(place: str, cells: list[str], names: list[str], axes: str, delimiter: str) -> Entry:
+    if any(cell.strip() for cell in cells[len(names) :]):
+        raise Malformed(f"{place}: expected {len(names)} cells, as in the header, and found {len(cells)}")
+    named = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+    label = cell_text(next((named[key] for key in ("label", "name", "id") if key in named), ""))
+    if named.get("defined", "").lower() in ("0", "false"):
+        return Entry(place, label, None)
+    return Entry(place, label, _dotted([named.get(axis, "") for axis in axes], delimiter))
+
+
+def _dotted(cells: list[str], delimiter: str) -> list[str]:
+    return cells if delimiter == "," else [cell.replace(",", ".") for cell in cells]
+
+
+def _from_bare(text: str) -> Listing:
+    """Rows of coordinates, or Scalismo's rows id,x,y,z."""
+    text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE)
+    # Beside tabs and semicolons, a comma between digits is a decimal one.
+    delimiter = ";" if ";" in text else "," if re.search(r",\s" if "\t" in text else ",", text) else " "
+    lines = split(text, delimiter)
+    for _, cells in lines:
+        while not cells[-1].strip():
+            cells.pop()
+    if not all(_is_number(cells[0]) for _, cells in lines) and all(len(cells) == 4 for _, cells in lines):
+        entries = [Entry(place, cell_text(cells[0].strip()), _dotted(cells[1:], delimiter)) for place, cells in lines]
+        return Listing(entries, "lps" if delimiter in ",;" else None, is_assumed=True)
+    return Listing([Entry(place, "", _dotted(cells, delimiter)) for place, cells in lines], None)
+
+
+def _from_elastix(text: str) -> Listing:
+    (_, (kind,)), *lines = split(text, " ")
+    count = " ".join(lines.pop(0)[1]) if lines else "0"
+    if count != str(len(lines)):
+        raise Malformed(f"its second line announces {count} points, and {len(lines)} follow")
+    return Listing([Entry(place, "", cells) for place, cells in lines], "lps" if kind.lower() == "point" else "voxels")
+
+
+def table_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
+    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def check_labels(points: Points, pattern: str, what: str) -> None:
+    if bad := [label for label in points.labels if re.search(pattern, label)]:
+        raise OutputError(f"this format cannot hold the label {bad[0]!r}, which has {what}. Write .mrk.json or .csv")
+
+
+def _labelled(points: Points) -> list[list[str]]:
+    positions = transformed(FLIP, points.coordinates)
+    return [[text_cell(label), *numerals(x)] for label, x in zip(points.labels, positions, strict=True)]
+
+
+def to_table(points: Points, delimiter: str) -> str:
+    return table_text([["label", *"lps"], *_labelled(points)], delimiter)
+
+
+def to_scalismo_csv(points: Points) -> str:
+    check_labels(points, r'[,;"\r\n]|^\s*#', "a separator, a quote or a leading #")
+    # Rows of four numbers cannot be told from x,y,z,t. Scalismo skips the comment that says which they are.
+    return ("# id,l,p,s\n" if all(map(_is_number, points.labels)) else "") + table_text(_labelled(points))
+
+
+def to_ants(points: Points) -> str:
+    """ANTs reads every column as numbers, so labels cannot be kept."""
+    return table_text([[*"xyzt"], *([*numerals(x), "0"] for x in transformed(FLIP, points.coordinates))])
+
+
+def to_bare(points: Points, frame: str, space: Space | None, delimiter: str) -> str:
+    """Two columns for planar points, and for an image that ITK holds as 2-D."""
+    if frame in ("lps", "ras"):
+        columns = 2 if points.are_planar or (space and space.is_flat_xy and len(space.shape) == 2) else 3
+    elif space is None:
+        raise OutputError("voxel indices need the image's `space`")
+    else:
+        columns = len(space.shape)
+    positions = transformed(np.linalg.inv(to_ras(frame, space, columns)), points.coordinates)
+    return table_text((numerals(x[:columns].round(12)) for x in positions), delimiter)
+
+
+def to_elastix(points: Points, space: Space | None) -> str:
+    return f"point\n{len(points.labels)}\n{to_bare(points, 'lps', space, ' ')}"
