@@ -66,7 +66,7 @@ def from_fcsv(text: str) -> Listing | None:
     """None if its rows are too short for Slicer's: other tools use the suffix for bare numbers."""
     system = re.search(r'^[\s"]*#\s*CoordinateSystem\s*=\s*(\w+)', text, re.MULTILINE | re.IGNORECASE)
     lines = [(place, cells) for place, cells in split(text, ",") if not cells[0].startswith("#")]
-    if not system and all(len(cells) < 4 for _, cells in lines):
+    if not system and not any("".join(cells[3:]).strip() for _, cells in lines):
         return None
     entries = []
     for place, cells in lines:
