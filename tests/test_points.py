@@ -85,6 +85,11 @@ def test_ambiguous_or_broken_points_are_named(tmp_path, text, message):
         read_points(tmp_path / "a.csv")
 
 
+def test_an_unknown_status_is_not_taken_for_unplaced(tmp_path):
+    with pytest.raises(InputError, match="point 2: expected a positionStatus"):
+        read_points(holding(tmp_path / "a.json", POINT_FILES["ras.mrk.json"].replace("undefined", "set")))
+
+
 def test_labels_stay_text_and_survive_a_round_trip(tmp_path):
     points = Points(np.eye(3), ("=1+1", 'é, "b"', "-3"))
     write_points(points, tmp_path / "a.csv")
@@ -99,6 +104,7 @@ def test_labels_stay_text_and_survive_a_round_trip(tmp_path):
         "1,2,3.5\n4,5,6\n\n",
         "# picked by eye; twice\n  1   2 3.5\n4 5\t6",
         "1, 2, 3.5,\n4,\t5, 6,\n",
+        '"1"\t"2"\t"3.5"\n"4"\t"5"\t"6"\n',
         "1;2;3,5\n4;5;6\n",
         "1\t2\t3,5\n4\t5\t6\n",
     ],
@@ -144,6 +150,8 @@ def test_a_frame_overrules_a_custom(tmp_path, text):
     ("text", "frame", "message"),
     [
         ("1,2,3,0\n", "lps", "line 1: expected 3 numbers.* add a header row"),
+        ("1,2,3\n#DIV/0!,5,6\n", "lps", "line 2: expected 3 numbers"),
+        ("1,2,\n4,5,\n", "lps", "line 1: expected 3 numbers"),
         ("1 2 3\n4 5\n", "lps", "line 2: expected 3 numbers"),
         ("1 2 3\n", "voxels", "needs its image's `space`"),
         ("1 2 3\n", "voxel", "Did you mean 'voxels'"),

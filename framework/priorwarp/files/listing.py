@@ -63,5 +63,9 @@ def split(text: str, delimiter: str) -> list[tuple[str, list[str]]]:
     return [(f"line {reader.line_num}", cells) for cells in reader if any(cell.strip() for cell in cells)]
 
 
+def label_of(point: dict[str, Any], key: str) -> str:
+    return "" if point.get(key) is None else str(point[key])
+
+
 def numerals(values: np.ndarray) -> list[str]:
     return [f"{x + 0.0:.9g}" for x in values]

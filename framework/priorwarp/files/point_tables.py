@@ -17,6 +17,8 @@ from priorwarp.geometry.points import Points
 
 _COLUMNS = {"lps": "lps", "ras": "ras", "xyz": "lps", "xy": "lps"}
 """The frame that a header's columns stand for."""
+_COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]+[!?]|N/A).*", re.MULTILINE)
+"""A spreadsheet's error, such as #DIV/0!, is no comment: skipping its row would shift the others."""
 
 
 def _is_number(cell: str) -> bool:
@@ -24,7 +26,7 @@ def _is_number(cell: str) -> bool:
         float(cell.replace(",", "."))
     except ValueError:
         return False
-    return True
+    return not cell.endswith(",")
 
 
 def from_text(text: str) -> Listing:
@@ -64,16 +66,17 @@ def _dotted(cells: list[str], delimiter: str) -> list[str]:
 
 def _from_bare(text: str) -> Listing:
     """Rows of coordinates, or Scalismo's rows id,x,y,z."""
-    text = re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE)
-    # Beside tabs and semicolons, a comma between digits is a decimal one.
-    delimiter = ";" if ";" in text else "," if re.search(r",\s" if "\t" in text else ",", text) else " "
-    lines = split(text, delimiter)
+    text = _COMMENT.sub("", text)
+    # The separator is the one that leaves the most numbers. Beside any other, a comma is a decimal one.
+    options = {delimiter: split(text, delimiter) for delimiter in ";\t, "}
+    delimiter = max(options, key=lambda key: sum(_is_number(cell) for _, cells in options[key] for cell in cells))
+    lines = options[delimiter]
     for _, cells in lines:
-        while not cells[-1].strip():
+        while len(cells) > 3 and not cells[-1].strip():
             cells.pop()
     if not all(_is_number(cells[0]) for _, cells in lines) and all(len(cells) == 4 for _, cells in lines):
         entries = [Entry(place, cell_text(cells[0].strip()), _dotted(cells[1:], delimiter)) for place, cells in lines]
-        return Listing(entries, "lps" if delimiter in ",;" else None, is_assumed=True)
+        return Listing(entries, None if delimiter == " " else "lps", is_assumed=True)
     return Listing([Entry(place, "", _dotted(cells, delimiter)) for place, cells in lines], None)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from priorwarp.files.frames import FLIP
-from priorwarp.files.listing import Entry, Listing, Malformed
+from priorwarp.files.listing import Entry, Listing, Malformed, label_of
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.points import Points
 
@@ -30,7 +30,7 @@ def from_scalismo(tree: list[dict[str, Any]]) -> Listing:
         if not isinstance(point, dict) or "coordinates" not in point:
             raise Malformed(f"point {n}: expected Scalismo's keys `id` and `coordinates`, found {point}")
         covariance = _covariance(f"point {n}", point["uncertainty"]) if point.get("uncertainty") else None
-        entries.append(Entry(f"point {n}", str(point.get("id", "")), point["coordinates"] or [], covariance))
+        entries.append(Entry(f"point {n}", label_of(point, "id"), point["coordinates"] or [], covariance))
     for place, label in (tree[0].get("extensions") or {}).get(_UNPLACED, []) if tree else []:
         entries.insert(place, Entry("", label, None))
     return Listing(entries, "lps")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from priorwarp.files.frames import FLIP
-from priorwarp.files.listing import Entry, Listing, Malformed, numerals, split
+from priorwarp.files.listing import Entry, Listing, Malformed, label_of, numerals, split
 from priorwarp.files.point_tables import check_labels, table_text
 from priorwarp.files.tables import cell_text, text_cell
 from priorwarp.geometry.grid import transformed
@@ -12,6 +12,7 @@ from priorwarp.geometry.points import Points
 
 _SYSTEMS = {"RAS": "ras", "0": "ras", "LPS": "lps", "1": "lps"}
 _UNITS = {"mm": 1.0, "um": 1e-3}
+_STATUSES = ("undefined", "preview", "defined", "missing")
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/"
     "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.0.json#"
@@ -31,6 +32,13 @@ def _frame(name: Any) -> str:
     return _SYSTEMS[str(name).strip().upper()]
 
 
+def _entry(place: str, point: dict[str, Any]) -> Entry:
+    status = str(point.get("positionStatus", "defined")).strip().lower()
+    if status not in _STATUSES:
+        raise Malformed(f"{place}: expected a positionStatus among {', '.join(_STATUSES)}, found {status!r}")
+    return Entry(place, label_of(point, "label"), (point.get("position") or []) if status == "defined" else None)
+
+
 def from_markups(tree: dict[str, Any]) -> Listing:
     if "markups" not in tree:
         raise Malformed("expected Slicer's JSON, which has the key 'markups', or Scalismo's, which is a list")
@@ -40,14 +48,7 @@ def from_markups(tree: dict[str, Any]) -> Listing:
     units = markup.get("coordinateUnits", "mm")
     if (unit := units if isinstance(units, str) else units[0]) not in _UNITS:
         raise Malformed(f"expected the coordinate units mm or um, found {unit!r}")
-    entries = [
-        Entry(
-            f"point {n}",
-            str(point.get("label", "")),
-            point.get("position") or [] if point.get("positionStatus", "defined") == "defined" else None,
-        )
-        for n, point in enumerate(markup.get("controlPoints", []), 1)
-    ]
+    entries = [_entry(f"point {n}", point) for n, point in enumerate(markup.get("controlPoints", []), 1)]
     return Listing(entries, _frame(markup.get("coordinateSystem", "LPS")), unit=_UNITS[unit])
 
 
