@@ -37,7 +37,7 @@ def test_the_demo_ends_with_its_errors_and_its_report(cli, tmp_path, monkeypatch
 def test_plugins(cli):
     found = json.loads(cli("plugins", "--json").stdout)
     assert list(found) == ["kernels", "priors", "likelihoods", "proposals", "samplers", "transforms", "backends"]
-    assert "gaussian, matern, sum" in cli("plugins").stdout
+    assert "landmarks, mi, ncc" in cli("plugins").stdout
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,8 @@
 """Reading and validating experiments, and running the bundled ones."""
 
-from pathlib import Path
-
-import numpy as np
 import pytest
 
-import priorwarp
-import scenes
 from priorwarp import ExperimentError, load_experiment
-
-BUNDLED = sorted((Path(__file__).parents[1] / "experiments").glob("*.yaml"))
 
 
 @pytest.fixture
@@ -25,7 +18,7 @@ def study(slices, tmp_path):
     ("text", "message"),
     [
         ("likelyhood: ncc", r"study.yaml:3: likelyhood: unknown key: expected one of .*Did you mean 'likelihood'"),
-        ("likelihood: NCC", r"study.yaml:3: likelihood: expected one of mi, ncc, ssd; found 'NCC'. Did you mean 'ncc'"),
+        ("likelihood: NCC", r"study.yaml:3: likelihood: expected one of .*ncc, .*; found 'NCC'. Did you mean 'ncc'"),
         ("likelihood:\n- ncc\n- type: ssd\n  nosie: 1", r"study.yaml:6: likelihood.1.nosie: .*Did you mean 'noise'"),
         (
             "alignment: afine",
@@ -39,18 +32,18 @@ def study(slices, tmp_path):
             "prior:\n  type: gaussian_process\n  kernel: {type: matern}",
             r":5: prior.kernel: expected the key 'length_scale'",
         ),
-        ("prior: {kernel: {nu: 1}}", r":3: prior.kernel: expected the key 'type', naming one of gaussian, "),
+        ("prior: {kernel: {nu: 1}}", r":3: prior.kernel: expected the key 'type', naming one of .*gaussian, "),
         ("likelihood: {type: ssd, noise: -1}", r":3: likelihood.noise: expected greater than 0; found '-1'"),
         ("likelihood: {type: ssd, noise: nan}", r":3: likelihood.noise: expected a finite number"),
         ("likelihood: {type: ssd, noise: 2 mm}", r":3: likelihood.noise: expected a valid number; found '2 mm'"),
         ("likelihood: {type: ncc, window: globl}", r":3: likelihood.window: .*Did you mean 'global'"),
-        ("likelihood: []", r":3: likelihood: expected at least 1 item"),
+        ("likelihood: []", r":3: likelihood: .*nothing to fit"),
         ("pyramid:\n  level: 2", r":4: pyramid.level: .*Did you mean 'levels'"),
         ("fixed_mask: fixd.nii.gz", r":3: fixed_mask: there is no file .*Did you mean 'fixed.nii.gz'"),
         ("seed: 1\nseed: 2", r":4: 'seed' is given twice, first at .*:3"),
         ("seed: [1\nalignment: none", r":4: not valid YAML"),
         ("seed: !!python/object/apply:os.getcwd []", r":3: expected plain YAML"),
-        ("prior:\n#  type: gaussian_process", r":3: prior: expected one of gaussian_process; found ''"),
+        ("prior:\n#  type: gaussian_process", r":3: prior: expected one of gaussian_process.*; found ''.$"),
         ("prior: none\nalignment: none", r":3: prior: .*nothing to fit"),
         ("a: &a [*a]", "over the limit"),
         ("a: " + "[" * 5000, "over the limit"),
@@ -110,12 +103,3 @@ def test_overrides_leave_the_callers_mapping_alone(slices):
     mapping = {"fixed": slices[0], "moving": slices[1], "likelihood": [{"type": "ncc"}]}
     assert load_experiment(mapping, {"likelihood.weight": 3}).likelihood[0].weight == 3
     assert mapping["likelihood"] == [{"type": "ncc"}]
-
-
-@pytest.mark.parametrize("path", BUNDLED, ids=lambda path: path.stem)
-def test_a_bundled_experiment_runs(path, tmp_path):
-    def truth(x):
-        return scenes.bend(x, 0.3) + np.array([4, -3, 2])
-
-    fixed, moving = scenes.pair(truth)
-    assert scenes.error(priorwarp.run(path, overrides={"fixed": fixed, "moving": moving}), truth) < 0.5

@@ -32,7 +32,7 @@ def make_stage(device, shape, masked=False, shift=(0.6, -0.8, 0.7)):
     layers = [
         Layer.of(image, mask if masked else None, device) for image, mask in zip((fixed, moving), masks, strict=True)
     ]
-    return Stage(*layers, Warp.of_pose(np.eye(len(shape) + 1), fixed.space.grid, device))
+    return Stage(*layers, Warp.of_pose(np.eye(len(shape) + 1), fixed.space.grid, device), (fixed.space, moving.space))
 
 
 def bound(name, stage):
@@ -144,7 +144,7 @@ def test_ncc_by_brute_force(device, window):
 def test_mi_of_a_bivariate_normal(device, rng, correlation):
     a, b = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (400, 400)).T
     layers = [Layer.of(Image(values), None, device) for values in (a, b)]
-    stage = Stage(*layers, Warp.of_pose(np.eye(3), layers[0].grid, device))
+    stage = Stage(*layers, Warp.of_pose(np.eye(3), layers[0].grid, device), (None, None))
     evaluator, positions = bound({"type": "mi", "bins": 64}, stage)
     assert 4 * evaluator.log_density(positions) / a.size == pytest.approx(-0.5 * np.log(1 - correlation**2), rel=0.06)
 

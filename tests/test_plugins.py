@@ -76,7 +76,7 @@ def test_an_installed_likelihood_runs_and_its_folder_outlives_it(install, slices
 @pytest.mark.parametrize(("package", "fault"), [("old", {"api": 0}), ("typo", {"hook": "priorwarp_component"})])
 def test_a_broken_manifest_is_named_and_stops_nothing(install, caplog, package, fault):
     install(package, **fault)
-    assert priorwarp.plugins()["likelihoods"] == ["mi", "ncc", "ssd"]
+    assert priorwarp.plugins()["likelihoods"] == sorted(priorwarp_plugins._CLASSES["likelihoods"])
     assert f"The plugin {package} is broken" in caplog.text
 
 

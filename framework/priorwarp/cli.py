@@ -62,11 +62,16 @@ def _unused(name: str) -> Path:
 
 
 def _conclude(run: "Run") -> None:
-    found = run.summary["diagnostics"]
+    found, prior, landmarks = (run.summary[key] for key in ("diagnostics", "prior", "landmarks"))
     before, after = (
         f"{r:.3f}" if (r := found["correlation"][key]) is not None else "none" for key in ("before", "after")
     )
-    click.echo(f"Correlation: {before} before, {after} after. Folded voxels: {found['folded_voxels']}.")
+    if prior and (share := prior["variance_left_out"]) is not None:
+        click.echo(f"Prior: {prior['coefficients']:,} coefficients, which leave out {share:.1%} of its variance.")
+    if landmarks:
+        click.echo("Landmarks: {before:.2f} mm apart before, {after:.2f} mm after.".format(**landmarks["mean_mm"]))
+    correlation = f"Correlation: {before} before, {after} after. " if "moving" in run.summary["images"] else ""
+    click.echo(f"{correlation}Folded voxels: {found['folded_voxels']}.")
     click.echo(f"Report: {run.report}")
 
 
@@ -90,6 +95,9 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.option("--likelihood", metavar="NAME", help="ncc (the default), mi for different contrasts, ssd, or a plugin's.")
 @click.option("--fixed-mask", type=_PATH, help="Use the fixed image only where this is non-zero.")
 @click.option("--moving-mask", type=_PATH, help="The same for the moving image.")
+@click.option("--fixed-landmarks", type=_PATH, help="Points on the fixed image, to match as well as the intensities.")
+@click.option("--moving-landmarks", type=_PATH, help="Their partners on the moving image.")
+@click.option("--model", type=_PATH, help="A statistical model, to use as the prior.")
 @click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")
 @click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
 @_set
@@ -115,12 +123,30 @@ def run(progress: bool, experiment: Path, output: Path | None, **options: Any) -
 @click.argument("folder", metavar="DIR", type=_PATH)
 @click.argument("data", metavar="INPUT", type=_PATH)
 @click.option("--to", type=click.Choice(["fixed", "moving"]), required=True, help="The space to carry the input to.")
-@click.option("-o", "--output", type=_PATH, required=True, help="An image, or a .csv for points.")
+@click.option("-o", "--output", type=_PATH, required=True, help="An image, or a file of points.")
 @click.option("--labels", is_flag=True, help="The image is a label map: keep its values and its type.")
+@click.option("--frame", metavar="NAME", help="For points given as bare numbers: lps, ras, voxels or voxels1.")
+@click.option("--format", metavar="NAME", help="How to write points, if the output's name does not settle it.")
 @_overwrite
 def apply(folder: Path, data: Path, **options: Any) -> None:
     """Carry an image, a label map or points through a run, either way."""
     priorwarp.apply(folder, data, **options)
+
+
+@commands.command()
+@click.argument("experiment", type=_PATH)
+@click.option("-o", "--output", type=_PATH, help="The page.  [default: the experiment's name, with -prior.html]")
+@click.option("--samples", type=click.IntRange(1, 64), default=4, show_default=True, help="How many draws to show.")
+@click.option("--modes", type=click.IntRange(0, 32), default=3, show_default=True, help="How many leading modes.")
+@_set
+@_overwrite
+@click.pass_obj
+def prior(progress: bool, experiment: Path, output: Path | None, **options: Any) -> None:
+    """Draw samples and leading modes of an experiment's prior."""
+    output = output or Path(f"{experiment.stem}-prior.html")
+    found = priorwarp.show_prior(experiment, output, progress=progress, **options)
+    click.echo(f"A draw moves points by {found['rms_mm']:.3g} mm, and folds {found['folded_share']:.2%} of the image.")
+    click.echo(f"Page: {output}")
 
 
 @commands.command()

@@ -29,7 +29,7 @@ def nearest(name: object, valid: Iterable[str], cutoff: float = 0.0) -> str:
 
     by_lower_case = {option.lower(): option for option in valid}
     matches = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=cutoff)
-    return f" Did you mean '{by_lower_case[matches[0]]}'?" if matches else ""
+    return f" Did you mean '{by_lower_case[matches[0]]}'?" if matches and name != "" else ""
 
 
 def expected_one_of(found: object, valid: Iterable[str]) -> str:

@@ -1,20 +1,24 @@
 """Running an experiment from its images to its folder. `register` only fills in an experiment."""
 
+import contextlib
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from priorwarp import warning
-from priorwarp.experiment.inputs import read_inputs
+from priorwarp.errors import ExperimentError
+from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
 from priorwarp.experiment.loading import Overrides, Source, load_experiment
-from priorwarp.experiment.schema import IMAGES, Experiment
+from priorwarp.experiment.schema import Experiment
+from priorwarp.files.images import trusted_header
 from priorwarp.geometry.image import Image
 from priorwarp.inference.alignment import align
-from priorwarp.inference.fit import Model, fit
-from priorwarp.inference.layer import Layer
+from priorwarp.inference.fit import fit
+from priorwarp.inference.model import Model
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.interfaces.backend import Device
 from priorwarp.progress import Progress
@@ -26,27 +30,48 @@ from priorwarp.results.stored import Run
 
 def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
     """The pair without those masks that hide most of their image, if there are any."""
-    layers, device = dict(zip(("fixed", "moving"), pyramid.originals, strict=True)), pyramid.device
-    small = [key for key, layer in layers.items() if f"{key}_mask" in images and layer.usable < layer.grid.size / 2]
-    layers |= {key: Layer.of(images[key], None, device) for key in small}
-    return Pyramid(layers["fixed"], layers["moving"], pyramid.settings) if small else None
+    layers = zip(("fixed_mask", "moving_mask"), pyramid.originals, strict=True)
+    small = [key for key, layer in layers if key in images and layer.usable < layer.grid.size / 2]
+    kept = {key: image for key, image in images.items() if key not in small}
+    return pyramid_of(kept, pyramid.settings, pyramid.device) if small else None
+
+
+@contextlib.contextmanager
+def started(experiment: Experiment) -> Iterator[tuple[Device, list[str]]]:
+    """The experiment's back end, and the list in which its warnings gather."""
+    token = trusted_header.set(experiment.header)
+    try:
+        with warning.collecting() as warnings, experiment.backend.start() as device:
+            yield device, warnings
+    finally:
+        trusted_header.reset(token)
+
+
+def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Experiment, dict[str, Image], Model]:
+    """The experiment with its open parameters filled in, its images, and its model."""
+    with tasks.task("Reading"):
+        images = read_inputs(experiment)
+        pyramid = pyramid_of(images, experiment.pyramid, device)
+        if experiment.prior:
+            experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
+        model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
+    return experiment, images, model
+
+
+def aligned(model: Model, images: dict[str, Image], rng: np.random.Generator, tasks: Progress) -> np.ndarray:
+    """The pose, on which the model's prior is then conditioned."""
+    with tasks.task("Aligning"):
+        pose = align(model, rng, None if model.freedom == "none" else _unmasked(images, model.pyramid))
+        model.condition(pose)
+    return pose
 
 
 def _solve(experiment: Experiment, device: Device, tasks: Progress) -> Outcome:
     rng = np.random.default_rng(experiment.seed)
-    with tasks.task("Reading"):
-        images = read_inputs(experiment)
-        fixed, moving = (Layer.of(images[key], images.get(f"{key}_mask"), device) for key in ("fixed", "moving"))
-        pyramid = Pyramid(fixed, moving, experiment.pyramid)
-    if experiment.prior:
-        experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
-    model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
-    with tasks.task("Aligning"):
-        if experiment.alignment == "none":
-            pose = np.eye(pyramid.native.dim + 1)
-        else:
-            pose = align(pyramid, experiment.likelihood, experiment.alignment, rng, _unmasked(images, pyramid))
-    return Outcome(experiment, images, pyramid, fit(model, pose, experiment.sampler, rng, tasks))
+    experiment, images, model = bound(experiment, device, tasks)
+    return Outcome(
+        experiment, images, model, fit(model, aligned(model, images, rng, tasks), experiment.sampler, rng, tasks)
+    )
 
 
 def run(
@@ -66,8 +91,8 @@ def run(
     experiment = load_experiment(experiment, overrides)
     folder = None if output is None else Path(output)
     if folder:
-        check_target(folder, overwrite, [s for key in IMAGES if isinstance(s := getattr(experiment, key), Path)])
-    with warning.collecting() as warnings, experiment.backend.start() as device:
+        check_target(folder, overwrite, input_files(experiment))
+    with started(experiment) as (device, warnings):
         outcome = _solve(experiment, device, tasks)
         with tasks.task("Finishing"):
             done = outcome.as_run(folder, warnings=warnings, seconds=tasks.seconds)
@@ -84,6 +109,9 @@ def register(
     moving: Any,
     output: str | os.PathLike[str] | None = None,
     *,
+    fixed_landmarks: Any = None,
+    moving_landmarks: Any = None,
+    model: Any = None,
     threads: int | None = None,
     overrides: Overrides = (),
     overwrite: bool = False,
@@ -92,8 +120,16 @@ def register(
 ) -> Run:
     """Register two images with the default experiment, changed by `settings`: any of an experiment's keys.
 
-    The images are paths, arrays, or nibabel, SimpleITK or priorwarp images. The other arguments are as for `run`.
+    The images are paths, arrays, or nibabel, SimpleITK or priorwarp images. Landmarks are files, `Points` or arrays of
+    RAS mm, and join the likelihood. `model` is a statistical model or its file. The rest are as for `run`.
     """
-    experiment = load_experiment({"fixed": fixed, "moving": moving, **settings}, overrides)
+    if (fixed_landmarks is None) != (moving_landmarks is None):
+        raise ExperimentError("Landmarks come in pairs: give both the fixed and the moving ones.")
+    if model is not None:
+        if "prior" in settings:
+            raise ExperimentError("A model is a prior: give one or the other.")
+        settings["prior"] = {"type": "statistical_model", "model": model}
+    landmarks = None if fixed_landmarks is None else {"fixed": fixed_landmarks, "moving": moving_landmarks}
+    experiment = load_experiment({"fixed": fixed, "moving": moving, **settings}, overrides, landmarks=landmarks)
     limits = {} if threads is None else {"backend.threads": threads}
     return run(experiment, output, overrides=limits, overwrite=overwrite, progress=progress)

@@ -1,5 +1,6 @@
 """Linear maps between arrays, each with its adjoint."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -20,6 +21,50 @@ class LinearMap(ABC):
 
     @abstractmethod
     def adjoint(self, y: Array) -> Array: ...
+
+
+class Chain(LinearMap):
+    """One map after another."""
+
+    def __init__(self, *maps: LinearMap) -> None:
+        self.maps = maps
+
+    def apply(self, x: Array) -> Array:
+        return functools.reduce(lambda value, step: step.apply(value), self.maps, x)
+
+    def adjoint(self, y: Array) -> Array:
+        return functools.reduce(lambda value, step: step.adjoint(value), reversed(self.maps), y)
+
+
+class Dense(LinearMap):
+    """Sums of modes (rank, ...), shaped `shape`. If that holds several modes, each has `rank` weights of its own."""
+
+    def __init__(self, modes: Array, shape: tuple[int, ...], device: Device) -> None:
+        self.rows, self.shape, self.device = device.asarray(modes).reshape(len(modes), -1), shape, device
+
+    def apply(self, x: Array) -> Array:
+        rows, weights, out = self.rows, x.reshape(-1, len(self.rows)), self.device.empty(self.shape)
+        flat, matmul = out.reshape(len(weights), -1), self.device.xp.matmul
+        self.device.in_parts(lambda p: matmul(weights, rows[:, p], out=flat[:, p]), rows.shape[1], rows.size / 4)
+        return out
+
+    def adjoint(self, y: Array) -> Array:
+        rows, flat = self.rows, y.reshape(-1, self.rows.shape[1])
+        parts = self.device.in_parts(lambda part: rows[part] @ flat.T, len(rows), rows.size / 4)
+        return self.device.xp.concatenate(parts).T.ravel()
+
+
+class Mixing(LinearMap):
+    """A small matrix times every vector of a field, shaped (components, ...)."""
+
+    def __init__(self, matrix: np.ndarray, device: Device) -> None:
+        self.matrix, self.device = matrix, device
+
+    def apply(self, x: Array) -> Array:
+        return mix(self.matrix, x, self.device)
+
+    def adjoint(self, y: Array) -> Array:
+        return mix(self.matrix.T, y, self.device)
 
 
 class _AxisMatrix:

@@ -1,5 +1,8 @@
 """Reading gridded arrays at other grids and at scattered points."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 
 from priorwarp.compute.linear import LinearMap, Separable, linear_weights
@@ -43,6 +46,30 @@ class Sampling(LinearMap):
         arguments = lift(y, len(self.layout)), self.positions, lift(out, len(self.shape))
         self.device.launch(_scatter, box(self.layout), *arguments, reach=self.layout[0])
         return out
+
+
+class SeparableAt(LinearMap):
+    """From arrays (channels, a, b, c) to (channels, n): point i sums them against rows[0][i] ⊗ rows[1][i] ⊗ ...."""
+
+    def __init__(self, rows: Sequence[np.ndarray], device: Device) -> None:
+        self.first, *self.others = (device.asarray(matrix) for matrix in rows)
+        self.shape, self.device = tuple(matrix.shape[1] for matrix in rows), device
+
+    def _rest(self) -> Array:
+        """(n, b c): the product of the rows of the axes after the first."""
+        return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), self.others)
+
+    def apply(self, x: Array) -> Array:
+        rest, planes = self._rest(), x.reshape(len(x), self.shape[0], -1)
+        return self.device.asarray(((planes @ rest.T) * self.first.T).sum(axis=1))
+
+    def adjoint(self, y: Array) -> Array:
+        return ((y[:, None] * self.first.T) @ self._rest()).reshape(len(y), *self.shape)
+
+
+def axis_weights(source: Grid, points: np.ndarray) -> list[np.ndarray]:
+    """For each axis of a grid, the matrix (n, length) that interpolates linearly at world points."""
+    return [linear_weights(*axis) for axis in zip(source.to_index(points).T, source.shape, strict=True)]
 
 
 def interpolation(source: Grid, where: Grid | np.ndarray, device: Device) -> LinearMap:

@@ -12,7 +12,8 @@ import yaml
 
 from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
-from priorwarp.experiment.schema import DEFAULTS, IMAGES, Experiment, base_folder
+from priorwarp.experiment.schema import DEFAULTS, IMAGES, Experiment
+from priorwarp.plugin.parameters import base_folder
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 Overrides = Mapping[str, Any] | Iterable[str]
@@ -65,10 +66,26 @@ def _assignments(overrides: Overrides) -> Iterable[tuple[str, Any, str]]:
         yield key.strip(), Document.parse(value, f"--set {text}", lines=False).data, f"--set {text}"
 
 
-def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
+def _join(data: dict[str, Any], landmarks: Mapping[str, Any]) -> None:
+    """Give landmarks to the likelihood that is named for them, or else add one."""
+    terms = data.get("likelihood", DEFAULTS["likelihood"])
+    terms = [] if terms == "none" else terms if isinstance(terms, list | tuple) else [terms]
+    terms = [{"type": term} if isinstance(term, str) else term for term in terms]
+    terms = [{"type": DEFAULTS["likelihood"], **term} if isinstance(term, Mapping) else term for term in terms]
+    waiting = [term for term in terms if isinstance(term, dict) and term["type"] == "landmarks" and "fixed" not in term]
+    if not waiting:
+        terms.append({"type": "landmarks"})
+    (waiting or terms)[-1].update(landmarks)
+    data["likelihood"] = terms
+
+
+def load_experiment(
+    source: Source, overrides: Overrides = (), *, landmarks: Mapping[str, Any] | None = None
+) -> Experiment:
     """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
 
-    Paths in a file are relative to that file. Other paths are relative to the working directory.
+    Paths in a file are relative to that file. Other paths are relative to the working directory. `landmarks`
+    holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
     """
     if isinstance(source, Experiment):
         document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
@@ -76,10 +93,14 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
         document, base = Document(source), Path()
     else:
         document, base = _read(Path(source)), Path(source).parent
+    if landmarks:
+        _join(document.data, landmarks)
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
         if key in IMAGES and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         document.set(key, value, place, DEFAULTS)
+        if landmarks and key == "likelihood":
+            _join(document.data, landmarks)
     token = base_folder.set(base)
     try:
         return Experiment.build(document.data)

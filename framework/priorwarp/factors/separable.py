@@ -3,35 +3,37 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from priorwarp.factors.tensor import AxisBasis, TensorFactor, half_wavelengths
 from priorwarp.geometry.grid import Grid
 
+Correlation = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-def _enough(variances: np.ndarray, tolerance: float) -> int:
+
+def enough(variances: np.ndarray, tolerance: float) -> int:
     """How many leading terms hold all but `tolerance` of the sum."""
-    return int(np.searchsorted(np.cumsum(variances), (1 - tolerance) * variances.sum())) + 1
+    return min(int(np.searchsorted(np.cumsum(variances), (1 - tolerance) * variances.sum())) + 1, len(variances))
 
 
 def separable_factor(
-    domain: Grid, correlation: Callable[[np.ndarray, np.ndarray], np.ndarray], variance: float, tolerance: float
+    domain: Grid, correlation: Correlation | Sequence[Correlation], variance: float, tolerance: float
 ) -> TensorFactor:
     """The Karhunen-Loève expansion on a domain's nodes of variance · Π correlation(x_axis, y_axis).
 
-    `correlation` takes distances along an axis, shaped (n, 1) and (m,). Between the nodes the eigenvectors are
-    extended by Nyström's formula.
+    `correlation`, or one for each axis, takes distances along an axis from its first node, shaped (n, 1) and (m,).
+    Between the nodes the eigenvectors are extended by Nyström's formula.
     """
 
-    def axis(length: int, spacing: float) -> tuple[AxisBasis, np.ndarray]:
+    def axis(length: int, spacing: float, correlation: Correlation) -> tuple[AxisBasis, np.ndarray, float]:
         # Along a long axis, a few nodes for each mode serve as well as all of them.
         for count in itertools.chain((n for n in (256, 1024) if n < length), [length]):
             nodes = np.linspace(0, (length - 1) * spacing, count)
             values, vectors = np.linalg.eigh(correlation(nodes[:, None], nodes))
             values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
-            modes = _enough(values, tolerance / domain.dim)
+            modes = enough(values, tolerance / domain.dim)
             if 2 * modes < count:
                 break
         # An eigenvector's sign is arbitrary; fixing it makes θ mean the same on every machine.
@@ -39,8 +41,10 @@ def separable_factor(
         basis = AxisBasis(
             lambda x: correlation(x[:, None], nodes) @ extension, half_wavelengths(length * spacing, modes)
         )
-        return basis, np.sqrt(values[:modes] / count)
+        return basis, np.sqrt(values[:modes] / count), values.sum() / count
 
-    bases, roots = zip(*map(axis, domain.shape, domain.spacing), strict=True)
+    correlations = [correlation] * domain.dim if callable(correlation) else correlation
+    bases, roots, totals = zip(*map(axis, domain.shape, domain.spacing, correlations), strict=True)
     weights = math.sqrt(variance) * functools.reduce(np.multiply.outer, roots)
-    return TensorFactor(domain, bases, weights.astype(np.float32))
+    left_out = domain.dim * max(variance * math.prod(totals) - (weights**2).sum(), 0.0)
+    return TensorFactor(domain, bases, weights.astype(np.float32), np.eye(domain.dim), left_out, is_expansion=True)

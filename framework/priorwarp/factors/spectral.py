@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,17 @@ def _box(domain: Grid, reach: float, bandwidth: float) -> tuple[np.ndarray, np.n
     """The padded box's width and number of modes along each axis."""
     widths = (np.array(domain.shape) - 1) * domain.spacing + reach
     return widths, np.floor(np.minimum(bandwidth / math.pi, 1 / domain.spacing) * widths + 1e-6) + 1
+
+
+def _beyond(density: Density, limits: np.ndarray) -> float:
+    """The variance at frequencies outside a box of these half-widths, by quadrature along rays through its faces."""
+    dim, ticks = len(limits), (np.arange(8) + 0.5) / 8
+    face = np.stack(np.meshgrid([1.0], *[ticks] * (dim - 1)), axis=-1).reshape(-1, dim)
+    ends = np.concatenate([np.roll(face, axis, axis=1) for axis in range(dim)]) * limits
+    edges = np.concatenate([[0], np.geomspace(0.01, 60, 200)])
+    stretch = np.exp((edges[1:] + edges[:-1]) / 2)
+    along = density(np.outer((ends**2).sum(axis=1), stretch**2)) @ (stretch**dim * np.diff(edges))
+    return float(along.sum() / len(face) * np.prod(limits / math.pi))
 
 
 def _cosines(domain: Grid, density: Density, reach: float, bandwidth: float) -> TensorFactor:
@@ -36,7 +48,8 @@ def _cosines(domain: Grid, density: Density, reach: float, bandwidth: float) -> 
 
     bases, squares = zip(*map(axis, widths, modes), strict=True)
     weights = np.sqrt(density(functools.reduce(np.add.outer, squares)) / widths.prod())
-    return TensorFactor(domain, bases, weights.astype(np.float32))
+    factor = TensorFactor(domain, bases, weights.astype(np.float32), np.eye(domain.dim))
+    return replace(factor, left_out=domain.dim * _beyond(density, (modes - 0.5) * math.pi / widths))
 
 
 def spectral_factor(domain: Grid, density: Density, reach: float, bandwidth: float) -> Factor:

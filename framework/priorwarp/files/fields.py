@@ -1,11 +1,96 @@
-"""Vector fields as ITK, ANTs and greedy read them: NIfTI of intent 1007, float32, in LPS mm."""
+"""Vector fields. They are written as ITK, ANTs and greedy read them: NIfTI of intent 1007, float32, in LPS mm."""
 
+import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
+import nibabel
 import numpy as np
 
+from priorwarp.errors import InputError, expected_one_of
 from priorwarp.files import nifti
-from priorwarp.geometry.image import Space
+from priorwarp.files.frames import FLIP
+from priorwarp.files.images import NIBABEL_SUFFIXES, check_shape, reading, trusted_header
+from priorwarp.files.staging import staged_file
+from priorwarp.geometry.image import Image, Space
+
+CONVENTIONS = ("lps", "ras", "voxels")
+_INTENTS = {1007: "lps", 1006: "ras"}
+_BYTES_PER_VOXEL = 48
+
+
+@dataclass(frozen=True, eq=False)
+class VectorField:
+    """Vectors (dim, *space.grid.shape) in mm, along the space's working axes: RAS, for a volume."""
+
+    space: Space
+    vectors: np.ndarray
+    name: str = "the field"
+    suffix: ClassVar[str] = ".nii.gz"
+
+    def __post_init__(self) -> None:
+        vectors, shape = np.ascontiguousarray(self.vectors, dtype=np.float32), (self.space.dim, *self.space.grid.shape)
+        if vectors.shape != shape:
+            raise InputError(f"{self.name}: expected vectors of shape {shape}, found {vectors.shape}.")
+        if not np.isfinite(vectors).all():
+            raise InputError(f"{self.name}: some vectors are NaN or infinite.")
+        object.__setattr__(self, "vectors", vectors)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """(n, dim) at points (n, dim): linear between the voxels, and the edge's value beyond them."""
+        from scipy.ndimage import map_coordinates
+
+        if points.shape[1] != self.space.dim:
+            raise InputError(f"{self.name} is {self.space.dim}-D, and is being used in {points.shape[1]}-D.")
+        grid = self.space.grid
+        indices = np.clip(grid.to_index(points), 0, np.subtract(grid.shape, 1)).T
+        return np.stack([map_coordinates(axis, indices, float, order=1, mode="nearest") for axis in self.vectors], 1)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        lps = np.tensordot((FLIP @ self.space.embedding)[:3, :-1].astype(np.float32), self.vectors, 1)
+        with staged_file(Path(path), overwrite) as staged:
+            write_field(staged, np.moveaxis(lps, 0, -1).T, self.space, self.space.is_flat_xy)
+
+
+def _stored(path: Path) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """The vectors (*shape, components), the affine, and the convention if the file says which."""
+    if not path.name.lower().endswith(NIBABEL_SUFFIXES):
+        from priorwarp.files import itk
+
+        return *itk.read_vectors(path, lambda shape: check_shape(shape, str(path), _BYTES_PER_VOXEL)), "lps"
+    image = nibabel.load(path, mmap=False)
+    check_shape(image.shape, str(path), _BYTES_PER_VOXEL)
+    data, header = np.asarray(image.dataobj, dtype=np.float32), image.header
+    # NiftyReg marks its fields as ITK does, and means RAS.
+    is_marked = data.ndim == 5 and not header["intent_name"].item().startswith(b"NREG")
+    convention = _INTENTS.get(int(header["intent_code"])) if is_marked else None
+    data = data[:, :, :, 0] if data.ndim == 5 and data.shape[3] == 1 else data
+    return data, nifti.header_affine(header, str(path), trusted_header.get()), convention
+
+
+def read_field(source: str | os.PathLike[str] | VectorField, convention: str | None = None) -> VectorField:
+    """A displacement or velocity field. `convention` is "lps", "ras" or "voxels", for a file that does not say."""
+    if isinstance(source, VectorField):
+        return source
+    if convention not in (None, *CONVENTIONS):
+        raise InputError(f"convention: {expected_one_of(convention, CONVENTIONS)}")
+    with reading(path := Path(source), "a vector field"):
+        data, affine, marked = _stored(path)
+    if data.ndim not in (3, 4) or data.shape[-1] not in (2, 3):
+        raise InputError(f"{path}: expected a field, with 2 or 3 values for each voxel; found shape {data.shape}.")
+    if not (convention := convention or marked):
+        raise InputError(
+            f"{path} does not say what its vectors mean. Name its convention: lps (ITK), ras (NiftyReg) or voxels "
+            "(VoxelMorph, Learn2Reg)."
+        )
+    space, count = Image(data[..., 0], affine, str(path)).space, data.shape[-1]
+    if count == 2 and not (space.dim == 2 and (space.is_flat_xy or convention == "voxels")):
+        raise InputError(f"{path}: expected 3 values for each voxel. Two suit only an axial slice.")
+    steps = affine[:3, :3] if count == 3 else affine[:3, space.spanning]
+    to_ras = {"lps": FLIP[:3, :count], "ras": np.eye(3, count), "voxels": steps}[convention]
+    vectors = np.tensordot((space.embedding[:3, :-1].T @ to_ras).astype(np.float32), data, (1, -1))
+    return VectorField(space, vectors.reshape(space.dim, *space.grid.shape), str(path))
 
 
 def write_field(path: Path, vectors: np.ndarray, space: Space, flat: bool) -> None:

@@ -1,7 +1,10 @@
 """Images from whatever users have, and back to files."""
 
+import contextlib
 import math
 import os
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,11 @@ WRITTEN_SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd")
 HEADERS = ("itk", "qform", "sform")
 MAX_SIDE = 8192
 
+trusted_header: ContextVar[str] = ContextVar("trusted_header", default="itk")
+"""A running experiment's `header`, so that the files which its components read lie where its images do."""
 
-def _check_shape(shape: tuple[int, ...], name: str, bytes_per_voxel: int) -> None:
+
+def check_shape(shape: tuple[int, ...], name: str, bytes_per_voxel: int) -> None:
     import psutil
 
     if max(shape) > MAX_SIDE:
@@ -30,26 +36,45 @@ def _check_shape(shape: tuple[int, ...], name: str, bytes_per_voxel: int) -> Non
         )
 
 
+@contextlib.contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turns a missing or damaged file into an error that names it."""
+    if not path.is_file():
+        raise InputError(f"{path}: {f'expected {what} file, found a folder' if path.is_dir() else 'no such file'}.")
+    try:
+        yield
+    except (PriorwarpError, MemoryError):
+        raise
+    except Exception as error:
+        # The libraries raise many types for a damaged file. ITK's cause follows the place in its own source.
+        cause = " ".join(str(error).split("ERROR: ")[-1].split())
+        raise InputError(
+            f"{path}: cannot be read as {what}. It may be damaged, or of another kind. ({cause})"
+        ) from error
+
+
 def _read(path: Path, header: str, bytes_per_voxel: int) -> Image:
     if not path.name.lower().endswith(NIBABEL_SUFFIXES):
         from priorwarp.files import itk
 
-        return itk.read(path, lambda shape: _check_shape(shape, str(path), bytes_per_voxel))
+        return itk.read(path, lambda shape: check_shape(shape, str(path), bytes_per_voxel))
     import nibabel
 
     from priorwarp.files import nifti
 
     image = nibabel.load(path, mmap=False)
-    _check_shape(image.shape, str(path), bytes_per_voxel)
+    check_shape(image.shape, str(path), bytes_per_voxel)
     return nifti.from_nibabel(image, str(path), header)
 
 
-def read_image(source: Any, header: str = "itk", *, name: str = "the array", bytes_per_voxel: int = 16) -> Image:
+def read_image(source: Any, header: str | None = None, *, name: str = "the array", bytes_per_voxel: int = 16) -> Image:
     """From a path, an `Image`, a nibabel or SimpleITK image, or an array (1 mm voxels along RAS). Colour becomes grey.
 
-    Where a NIfTI header's two forms disagree, `header` chooses: "itk", "qform" or "sform". A file is refused from its
-    header alone if the job, at `bytes_per_voxel`, would not fit in memory. `name` stands in messages for a non-file.
+    Where a NIfTI header's two forms disagree, `header` chooses: "itk", "qform" or "sform". The default is the running
+    experiment's, or "itk". A file is refused from its header alone if the job, at `bytes_per_voxel`, would not fit in
+    memory. `name` stands in messages for a non-file.
     """
+    header = header or trusted_header.get()
     if header not in HEADERS:
         raise InputError(f"header: {expected_one_of(header, HEADERS)}")
     if isinstance(source, Image):
@@ -66,19 +91,8 @@ def read_image(source: Any, header: str = "itk", *, name: str = "the array", byt
         return itk.from_itk(source, name)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected an image, an array or a path; found a {type(source).__name__}.")
-    path = Path(source)
-    if not path.is_file():
-        raise InputError(f"{path}: {'expected an image file, found a folder' if path.is_dir() else 'no such file'}.")
-    try:
-        return _read(path, header, bytes_per_voxel)
-    except (PriorwarpError, MemoryError):
-        raise
-    except Exception as error:
-        # The libraries raise many types for a damaged file. ITK's cause follows the place in its own source.
-        cause = " ".join(str(error).split("ERROR: ")[-1].split())
-        raise InputError(
-            f"{path}: cannot be read as an image. It may be damaged, or of another kind. ({cause})"
-        ) from error
+    with reading(Path(source), "an image"):
+        return _read(Path(source), header, bytes_per_voxel)
 
 
 def check_image_name(path: Path) -> None:

@@ -20,19 +20,34 @@ def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image:
         if channels not in (3, 4) or not (is_picture or data.dtype == np.uint8):
             raise InputError(f"{name}: expected one value a voxel, or a colour, and found {channels}.")
         data = data[..., :3] @ LUMINANCE
+    return Image(data.T, _affine(image), name)
+
+
+def _affine(image: sitk.Image) -> np.ndarray:
     stored = image.GetDimension()
     dim, affine = min(stored, 3), np.eye(4)
     affine[:dim, :dim] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:dim, :dim]
     affine[:dim, 3] = image.GetOrigin()[:dim]
-    return Image(data.T, FLIP @ affine, name)
+    return FLIP @ affine
 
 
-def read(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image:
+def _load(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> sitk.Image:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     check_shape(reader.GetSize())
-    return from_itk(reader.Execute(), str(path), path.suffix.lower() in _PICTURES)
+    return reader.Execute()
+
+
+def read(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image:
+    return from_itk(_load(path, check_shape), str(path), path.suffix.lower() in _PICTURES)
+
+
+def read_vectors(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels, shaped (*shape, components), and the affine."""
+    image = _load(path, check_shape)
+    data = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
+    return np.moveaxis(data.T, 0, -1), _affine(image)
 
 
 def write(path: Path, data: np.ndarray, affine: np.ndarray) -> None:

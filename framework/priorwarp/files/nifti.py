@@ -23,7 +23,7 @@ def _is_sheared(affine: np.ndarray) -> bool:
     return bool(np.abs(directions @ directions.T - np.eye(3)).max() > 1e-4)
 
 
-def _affine(header: Any, name: str, prefer: str) -> np.ndarray:
+def header_affine(header: Any, name: str, prefer: str) -> np.ndarray:
     (qform, _), (sform, code) = header.get_qform(coded=True), header.get_sform(coded=True)
     to_mm = np.diag([*[_MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)] * 3, 1.0])
     if qform is None and sform is None:
@@ -46,7 +46,7 @@ def _affine(header: Any, name: str, prefer: str) -> np.ndarray:
 def from_nibabel(image: Any, name: str, prefer: str) -> Image:
     """`prefer` is "itk", "qform" or "sform". Formats other than NIfTI have only one affine."""
     if isinstance(image.header, nibabel.Nifti1Header):
-        affine = _affine(image.header, name, prefer)
+        affine = header_affine(image.header, name, prefer)
     elif image.affine is None:
         raise InputError(f"{name}: the image has no affine.")
     else:

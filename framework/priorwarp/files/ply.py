@@ -14,7 +14,7 @@ def _layout(body: bytes, at: int, properties: list[list[str]], order: str | None
     """Of the row that starts at byte `at`. A list's length goes under its name with "#" before it."""
 
     def stored(name: str) -> np.dtype:
-        return np.dtype(_TYPES[name]).newbyteorder(order) if order else np.dtype(float)  # type: ignore[call-overload]
+        return np.dtype(_TYPES[name]).newbyteorder(order) if order else np.dtype(float)  # type: ignore[arg-type]
 
     fields: list[tuple] = []
     for *types, name in properties:

@@ -83,6 +83,30 @@ class Grid:
         step = np.divide(self.shape, shape)
         return self.parallel((step - 1) / 2, step, shape)
 
+    def spanned(self, shape: Sequence[int] | np.ndarray) -> "Grid":
+        """Another number of nodes, from this grid's first to its last."""
+        return self.parallel(0, np.maximum(np.subtract(self.shape, 1), 1) / np.maximum(np.subtract(shape, 1), 1), shape)
+
+    def thinned_shape(self, nodes: int) -> np.ndarray:
+        """The finest shape, no finer than this one, with about equal spacing and about this many nodes at most."""
+        step, shape = self.spacing.min(), np.array(self.shape)
+        while shape.prod() > nodes and shape.max() > 4:
+            step *= 1.03
+            shape = np.minimum(np.maximum(np.ceil(self.extent / step), 4), self.shape).astype(int)
+        return shape
+
+    @classmethod
+    def around(cls, points: np.ndarray, axes: np.ndarray) -> "Grid":
+        """The least grid with these steps, as columns, whose nodes enclose some points (n, dim)."""
+        indices = points @ np.linalg.inv(axes).T
+        shape = np.maximum(np.ceil(np.ptp(indices, axis=0) - 1e-6), 1) + 1
+        return cls(tuple(int(n) for n in shape), homogeneous(axes, axes @ indices.min(axis=0)))
+
+    def is_parallel(self, other: "Grid") -> bool:
+        """Whether each axis runs along the other grid's axis of the same number, either way."""
+        relative = np.linalg.solve(other.axes, self.axes)
+        return bool(np.abs(relative - np.diag(np.diag(relative))).max() <= 1e-6 * np.abs(relative).max())
+
     def cropped(self, box: Sequence[slice]) -> "Grid":
         spans = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
         return self.parallel(
@@ -99,8 +123,8 @@ class Grid:
 
     def coordinates_in(self, other: "Grid") -> list[np.ndarray]:
         """For each axis, this grid's voxel centres as index coordinates of a parallel grid."""
+        if not self.is_parallel(other):
+            raise ValueError("the grids are not parallel")
         relative = other.inverse @ self.affine
         steps = np.diag(relative)[:-1]
-        if np.abs(relative[:-1, :-1] - np.diag(steps)).max() > 1e-6 * np.abs(steps).max():
-            raise ValueError("the grids are not parallel")
         return [relative[axis, -1] + steps[axis] * np.arange(n) for axis, n in enumerate(self.shape)]

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
+from priorwarp.inference.model import Model
+from priorwarp.inference.pinning import Pins
 from priorwarp.inference.pose import PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
@@ -46,15 +49,21 @@ class _Aligner:
         return self.pyramid.stage(level, Warp.of_pose(pose, self.pyramid.native, self.pyramid.device))
 
     def refine(
-        self, start: np.ndarray, levels: Sequence[int], likelihoods: Sequence[Likelihood], freedom: str, steps: int
+        self,
+        start: np.ndarray,
+        levels: Sequence[int],
+        likelihoods: Sequence[Likelihood],
+        freedom: str,
+        steps: int,
+        pins: Pins | None = None,
     ) -> np.ndarray:
         """Optimise on each level in turn, under one prior about the start."""
         pose, model, position = start, PoseModel(start, self.pyramid.region, freedom), None
         for level in levels:
             stage = self._stage(pose, level)
-            share = min(1.0, EVIDENCE / stage.device.total(stage.overlap))
+            share = min(1.0, EVIDENCE / stage.device.total(stage.overlap)) if likelihoods else 1.0
             tempered = [likelihood.replace(weight=likelihood.weight * share) for likelihood in likelihoods]
-            posterior = Posterior(stage, tempered, model, None)
+            posterior = Posterior(stage, tempered + ([pins.likelihood()] if pins else []), model, None)
             position = run_chain(self.optimiser, posterior, position or posterior.origin(), steps, self.rng)[0].position
             pose = posterior.warp(position).pose
         return pose
@@ -107,18 +116,26 @@ class _Aligner:
         return found if free > HINT_MARGIN * near else kept
 
 
-def align(
-    pyramid: Pyramid, likelihoods: Sequence[Likelihood], freedom: str, rng: np.random.Generator, whole: Pyramid | None
-) -> np.ndarray:
-    """The pose from fixed to moving, as a homogeneous matrix. `freedom` is "rigid" or "affine".
+def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.ndarray:
+    """The pose from fixed to moving, as a homogeneous matrix.
 
     `whole` is the pair without its masks, where they leave too little to search with.
     """
-    aligner = _Aligner(pyramid, rng)
+    pyramid, start = model.pyramid, np.eye(model.domain.dim + 1)
+    if model.freedom == "none":
+        return start
+    aligner, pins = _Aligner(pyramid, rng), Pins(pairs, pyramid.scales.extent) if (pairs := model.pairs) else None
+    likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
-        likelihoods = aligner.judge
-    levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]
-    start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng).start())
+        likelihoods = [*aligner.judge] if pyramid.spaces[1] else []
+    has_images = any(likelihood.needs_moving for likelihood in likelihoods)
+    if pins and (pins.fixes_the_turn or not has_images):
+        start = pins.pose if pins.fixes_the_turn else pins.shifted(start)
+    elif has_images:
+        start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng).start())
+        start = pins.shifted(start) if pins else start
     if (degrees := turn_in_degrees(start)) > TURNED:
-        warn(f"The images match best when turned by {degrees:.0f}° from their headers' orientation. See the report.")
-    return aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, freedom, 20)
+        what = "landmarks" if pins and pins.fixes_the_turn else "images"
+        warn(f"The {what} match best when turned by {degrees:.0f}° from the headers' orientation. See the report.")
+    levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]
+    return aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, model.freedom, 20, pins)

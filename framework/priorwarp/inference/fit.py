@@ -1,44 +1,19 @@
 """Coarse-to-fine inference: the sampler runs on each level, from where it ended on the last."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from priorwarp.errors import ExperimentError
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
+from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior
-from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.unfold import LEAST, unfolded
-from priorwarp.interfaces.likelihood import Likelihood
-from priorwarp.interfaces.prior import FieldDistribution, Prior
 from priorwarp.interfaces.sampler import Sampler
-from priorwarp.interfaces.transform import Transform
 from priorwarp.loops import Array
 from priorwarp.progress import Progress
-
-
-class Model:
-    """The components that define a posterior, on one pair. Without a prior there is only the pose."""
-
-    def __init__(
-        self,
-        pyramid: Pyramid,
-        freedom: str,
-        prior: Prior | None,
-        transform: Transform,
-        likelihoods: Sequence[Likelihood],
-    ) -> None:
-        self.pyramid, self.freedom, self.transform, self.likelihoods = pyramid, freedom, transform, likelihoods
-        self.prior: FieldDistribution | None = None
-        if prior:
-            bound = prior.bind(pyramid.control(0), pyramid.device)
-            if not isinstance(bound, FieldDistribution):
-                raise ExperimentError(f"The prior '{prior.type_name}' is not one on fields. Use gaussian_process.")
-            self.prior = bound
 
 
 @dataclass(eq=False)
@@ -57,14 +32,15 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
     pyramid, prior, device = model.pyramid, model.prior, model.pyramid.device
     coefficients = device.zeros((prior.factor.size if prior else 0,))
     result = Fit(Warp.of_pose(pose, pyramid.native, device))
-    for level in reversed(range(pyramid.levels)):
+    levels = pyramid.levels if any(likelihood.needs_moving for likelihood in model.likelihoods) else 1
+    for level in reversed(range(levels)):
         stage, field_model, start = pyramid.stage(level, result.warp), None, {}
         if prior:
             control = pyramid.control(level)
             factor, kept = prior.factor.coarsened(control.spacing) if level else (prior.factor, slice(None))
             field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
-            start["coefficients"] = coefficients[kept]
-        with progress.task(f"Level {pyramid.levels - level} of {pyramid.levels}") as advance:
+            start["coefficients"] = coefficients[kept] if result.levels else model.first_guess(factor, pose)
+        with progress.task(f"Level {levels - level} of {levels}") as advance:
             pose_model = PoseModel(result.warp.pose, pyramid.region, model.freedom)
             posterior = Posterior(stage, model.likelihoods, pose_model, field_model)
             state, trace = run_chain(sampler, posterior, posterior.origin() | start, sampler.steps(level), rng, advance)

@@ -27,11 +27,15 @@ class FieldModel:
     def __init__(self, prior: FieldDistribution, transform: Transform, control: Grid) -> None:
         self.prior, self.transform, self.control, self.device = prior, transform, control, prior.device
         self.basis = prior.factor.on(control, self.device)
+        self.mean = prior.mean(control, self.device)
         self._to_steps = np.linalg.inv(control.axes)
 
     def field(self, coefficients: Array) -> Array:
         """In steps of the control grid."""
-        return mix(self._to_steps, self.basis.apply(coefficients), self.device)
+        field = self.basis.apply(coefficients)
+        if self.mean is not None:
+            self.device.elementwise(self.device.xp.add, field, self.mean, out=field)
+        return mix(self._to_steps, field, self.device)
 
     def adjoint(self, field: Array) -> Array:
         return self.basis.adjoint(mix(self._to_steps.T, field, self.device))
@@ -93,7 +97,7 @@ class Posterior(Target):
         """The adjoint: from a derivative with respect to each term's positions to one for each block."""
         device, dim, warp = self.device, self.control.dim, point.warp
         to_moving = (warp.pose @ self.control.affine)[:dim, :dim]
-        total = None
+        total = None if self.terms else device.zeros(warp.displacement.shape)
         for (weight, evaluator), to_site, force in zip(self.terms, self._to_sites, forces, strict=True):
             to_frame = evaluator.site.frame[:dim, :dim] @ to_moving
             on_nodes = mix(weight * to_frame.T, to_site.adjoint(force), device)

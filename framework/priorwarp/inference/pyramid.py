@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 
 from priorwarp.geometry.grid import Grid
+from priorwarp.geometry.image import Space
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import BARELY, THIN, Layer
 from priorwarp.inference.stage import Stage
@@ -35,6 +36,8 @@ class Scales:
     extent: float
     """The side of a cube as large as the fixed image."""
     dim: int
+    grid: Grid
+    """The fixed image's."""
 
 
 def _geometric_mean(values: np.ndarray) -> float:
@@ -77,8 +80,8 @@ def _shared_detail(fixed: Layer, moving: Layer) -> np.ndarray:
 class Pyramid:
     """Level 0 is the finest. Each further one doubles the least spacing; coarser axes join in as it passes them."""
 
-    def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings) -> None:
-        self.native, self.device, self.settings = fixed.grid, fixed.device, settings
+    def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings, spaces: tuple[Space, Space | None]):
+        self.native, self.device, self.settings, self.spaces = fixed.grid, fixed.device, settings, spaces
         self.originals = fixed, moving
         fixed, moving = fixed.trimmed(), moving.trimmed()
         self.region = fixed.grid
@@ -107,7 +110,7 @@ class Pyramid:
 
     @property
     def scales(self) -> Scales:
-        return Scales(_geometric_mean(self.finest), _geometric_mean(self.native.extent), self.native.dim)
+        return Scales(_geometric_mean(self.finest), _geometric_mean(self.native.extent), self.native.dim, self.native)
 
     def spacing(self, level: int) -> np.ndarray:
         return np.maximum(self.finest, self.finest.min() * 2**level)
@@ -129,4 +132,4 @@ class Pyramid:
         return self.native.parallel(-((cells * step - (shape - 1)) // 2), step, cells + 1)
 
     def stage(self, level: int, warp: Warp) -> Stage:
-        return Stage(*self.layers(level), warp, level, 1.0 if level else self._finest_share)
+        return Stage(*self.layers(level), warp, self.spaces, level, 1.0 if level else self._finest_share)

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from priorwarp.errors import InputError
+from priorwarp.geometry.image import Space
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
@@ -23,6 +24,8 @@ class Stage:
     fixed: Layer
     moving: Layer
     warp: Warp
+    spaces: tuple[Space, Space | None]
+    """Where the two images lie in the world. Without a moving image, the layer `moving` is the fixed one."""
     level: int = 0
     share: float = 1.0
     """What a voxel counts for: less than 1 where the images are oversampled."""

@@ -59,6 +59,8 @@ class Likelihood(Component):
     kind: ClassVar[str] = "likelihoods"
     provides: ClassVar[frozenset[str]] = frozenset()
     """Which of "gradient" and "curvature" its evaluators have."""
+    needs_moving: ClassVar[bool] = True
+    """Whether it reads the moving image's values."""
 
     weight: Positive = 1.0
     """The power to which the likelihood is raised."""

@@ -1,8 +1,9 @@
 """Priors over the named blocks of a state."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,9 +12,6 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array
 from priorwarp.plugin.component import Component
-
-if TYPE_CHECKING:
-    from priorwarp.inference.pyramid import Scales
 
 Position = dict[str, Array]
 """A flat array for each named block, such as "coefficients" and "pose". Continuous blocks are whitened."""
@@ -41,10 +39,12 @@ class Distribution(ABC):
 
 @dataclass(frozen=True, eq=False)
 class FieldDistribution(Distribution):
-    """The field `factor` θ, with the block "coefficients" θ ~ N(0, I). A subclass may give θ another density."""
+    """The field mean + factor θ, with the block "coefficients" θ ~ N(0, I). A subclass may give θ another density."""
 
     factor: Factor
     device: Device
+    mean: Callable[[Grid, Device], Array | None] = field(default=lambda grid, device: None, kw_only=True)
+    """On a grid parallel to the domain, shaped (dim, *grid.shape) in mm. None stands for zero."""
 
     @property
     def blocks(self) -> dict[str, int]:
@@ -63,9 +63,10 @@ class FieldDistribution(Distribution):
 class Prior(Component):
     kind: ClassVar[str] = "priors"
 
-    def resolved(self, scales: "Scales") -> Self:
-        """A copy in which the parameters that were left open are chosen to suit the images."""
-        return self
+    @property
+    def is_velocity(self) -> bool | None:
+        """Whether its fields must be taken as velocities, or as displacements. None if either will do."""
+        return None
 
     @abstractmethod
     def bind(self, domain: Grid, device: Device) -> Distribution:

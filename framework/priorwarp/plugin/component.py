@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform
 
 import pydantic
 import pydantic.dataclasses
@@ -11,6 +11,9 @@ from pydantic_core import InitErrorDetails, PydanticCustomError, core_schema
 
 from priorwarp.errors import expected_one_of
 from priorwarp.plugin import registry
+
+if TYPE_CHECKING:
+    from priorwarp.inference.pyramid import Scales
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 T = TypeVar("T")
@@ -61,6 +64,17 @@ class Settings(ABC):  # noqa: B024
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some parameters changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def resolved(self, scales: "Scales") -> Self:
+        """A copy in which the parameters that were left open, here or in its parts, are chosen to suit the images."""
+
+        def visit(value: Any) -> Any:
+            if isinstance(value, Settings):
+                return value.resolved(scales)
+            return tuple(map(visit, value)) if isinstance(value, tuple) else value
+
+        values = {name: getattr(self, name) for name in self.parameters()}
+        return self.replace(**{name: visit(v) for name, v in values.items() if isinstance(v, Settings | tuple)})
 
     def describe(self) -> dict[str, Any]:
         """The mapping from which `build` makes an equal object."""

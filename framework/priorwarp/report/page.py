@@ -1,9 +1,7 @@
 """Fills the report's template."""
 
-from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from priorwarp.geometry.warp import Warp
@@ -11,6 +9,8 @@ from priorwarp.inference.pose import turn_in_degrees
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.loops import Array
 from priorwarp.report import sections
+from priorwarp.report.cuts import FOLD_COLOUR
+from priorwarp.report.templates import filled
 from priorwarp.results.stored import Run
 
 _CHART = 200, 110
@@ -33,17 +33,15 @@ def _pose(warp: Warp, centre: np.ndarray) -> dict[str, Any]:
 
 
 def render(run: Run, warp: Warp, pyramid: Pyramid, jacobian: Array, experiment: str) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["times"] = lambda numbers: " × ".join(f"{n:.4g}" for n in numbers)
-    environment.filters["short"] = lambda number: "none" if number is None else f"{float(f'{number:.3g}'):,g}"
-    template = (resources.files("priorwarp.report") / "report.html.jinja").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return filled(
+        "report",
+        warnings=run.summary["warnings"],
         summary=run.summary,
         found=run.summary["diagnostics"],
         pose=_pose(warp, run.fixed.grid.centre),
-        sections=sections.sections(run.fixed, warp, pyramid, jacobian),
+        sections=sections.sections(warp, pyramid, jacobian),
         curves=[level | _curve(level["log_density"]) for level in run.summary["levels"]],
         colours=sections.JACOBIAN_COLOURS,
-        fold_colour=sections.FOLD_COLOUR,
+        fold_colour=FOLD_COLOUR,
         experiment=experiment,
     )

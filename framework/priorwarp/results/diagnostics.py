@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from priorwarp.compute.linear import mix
+from priorwarp.geometry.grid import transformed
+from priorwarp.geometry.pairs import Pairs
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pyramid import Pyramid
@@ -18,6 +20,8 @@ _PROBES = 200_000
 def _similarity(stage: Stage) -> tuple[float | None, float]:
     """The intensities' correlation over the overlap, and the share of the usable fixed voxels in it."""
     device, fixed = stage.device, stage.fixed
+    if stage.spaces[1] is None:
+        return None, 0.0
     try:
         weight = stage.overlap
     except NoOverlapError:
@@ -60,4 +64,30 @@ def diagnose(warp: Warp, pyramid: Pyramid, jacobian: Array) -> dict[str, Any]:
         "jacobian": {"min": float(jacobian.min()), "max": float(jacobian.max())},
         "deformation_mm": {"rms": float(squares.mean()) ** 0.5, "max": float(squares.max()) ** 0.5},
         "inverse_residual_mm": _round_trip(warp, pyramid),
+    }
+
+
+def landmark_misses(warp: Warp, pairs: Pairs) -> dict[str, Any]:
+    """How far in mm each landmark lands from its partner. These were fitted, so it is no measure of accuracy."""
+    stages = {
+        "before": pairs.fixed,
+        "aligned": transformed(warp.pose, pairs.fixed),
+        "after": warp.to_moving(pairs.fixed),
+    }
+    misses = {name: np.linalg.norm(points - pairs.moving, axis=1) for name, points in stages.items()}
+    residuals = stages["after"] - pairs.moving
+    scores = np.sqrt(np.einsum("na,nab,nb->n", residuals, np.linalg.inv(pairs.noise(warp.pose)), residuals))
+    # A wrong pair can be fitted all the same, and then shows only in how far the pose alone leaves it.
+    far = misses["aligned"] > 5 * max(np.median(misses["aligned"]), 2 * warp.control.spacing.max())
+    if (doubtful := np.flatnonzero(far | (scores > 5) & (misses["after"] > warp.control.spacing.min() / 2))).size:
+        worst = doubtful[misses["aligned"][doubtful].argmax()]
+        warn(
+            f"{doubtful.size} landmark pair(s) disagree with the rest of the data. '{pairs.labels[worst]}' is "
+            f"{misses['aligned'][worst]:.3g} mm from its partner after the pose, and {misses['after'][worst]:.3g} mm "
+            "at the end. Check how they were placed and paired, and their `noise`."
+        )
+    return {
+        "mean_mm": {name: float(values.mean()) for name, values in misses.items()},
+        "labels": list(pairs.labels),
+        "after_mm": misses["after"].round(4).tolist(),
     }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorwarp.compute.linear import mix
+from priorwarp.experiment.inputs import leaves
 from priorwarp.experiment.loading import to_yaml
 from priorwarp.experiment.schema import Experiment
 from priorwarp.files import nifti
@@ -22,12 +23,16 @@ from priorwarp.results.stored import REPORT, SUMMARY, Run
 
 
 def _write_experiment(folder: Path, experiment: Experiment, images: dict[str, Image]) -> str:
-    """Write the experiment so that it reruns as it is, with a copy of each image that came from memory."""
+    """Write the experiment so that it reruns as it is, with a copy of each input that came from memory."""
     description = experiment.describe()
-    for key, image in images.items():
-        if not isinstance(description[key], Path):
-            description[key] = f"{key}.nii.gz"
-            write_image(image, folder / description[key])
+    description |= {key: image for key, image in images.items() if not isinstance(description[key], Path)}
+    for path, holder, key in leaves(description):
+        if isinstance(value := holder[key], Image):
+            holder[key] = "_".join(path) + ".nii.gz"
+            write_image(value, folder / holder[key])
+        elif hasattr(value, "save") and hasattr(value, "suffix"):
+            holder[key] = "_".join(path) + value.suffix
+            value.save(folder / holder[key])
     text = to_yaml(description)
     (folder / "experiment.yaml").write_text(text, encoding="utf-8")
     return text
@@ -40,8 +45,9 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
     with ThreadPoolExecutor(2) as pool:
         shifts = warp.reversed().on(fixed.grid.reversed(), FLIP @ run.moving.embedding, less=to_lps)
         jobs = [pool.submit(write_field, folder / "warp.nii.gz", device.to_host(shifts), fixed, flat)]
-        warped = resampled(warp, outcome.images["moving"], run.moving, fixed, "fixed")
-        jobs.append(pool.submit(nifti.write, folder / "warped.nii.gz", warped.data, fixed.full_affine))
+        if "moving" in outcome.images:
+            warped = resampled(warp, outcome.images["moving"], run.moving, fixed, "fixed")
+            jobs.append(pool.submit(nifti.write, folder / "warped.nii.gz", warped.data, fixed.full_affine))
         if velocity is not None:
             vectors = device.to_host(mix((to_lps @ warp.control.affine)[:-1, :-1], velocity, device))
             arguments = np.moveaxis(vectors, 0, -1).T, fixed.holding(warp.control), flat
@@ -49,7 +55,7 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
         run.write_transform(folder)
         experiment = _write_experiment(folder, outcome.experiment, outcome.images)
         (folder / REPORT).write_text(
-            render(run, warp, outcome.pyramid, outcome.fit.jacobian, experiment), encoding="utf-8"
+            render(run, warp, outcome.model.pyramid, outcome.fit.jacobian, experiment), encoding="utf-8"
         )
         for job in jobs:
             job.result()

@@ -11,8 +11,8 @@ import numpy as np
 from priorwarp.experiment.schema import Experiment
 from priorwarp.geometry.image import Image
 from priorwarp.inference.fit import Fit
-from priorwarp.inference.pyramid import Pyramid
-from priorwarp.results.diagnostics import diagnose
+from priorwarp.inference.model import Model
+from priorwarp.results.diagnostics import diagnose, landmark_misses
 from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
 
 
@@ -21,12 +21,13 @@ class Outcome:
     experiment: Experiment
     """With the parameters that were left open filled in."""
     images: dict[str, Image]
-    pyramid: Pyramid
+    model: Model
     fit: Fit
 
     def as_run(self, folder: Path | None, **notes: Any) -> Run:
         """`notes` join the summary."""
-        fixed, moving, warp = self.images["fixed"].space, self.images["moving"].space, self.fit.warp
+        (fixed, given), warp, pairs = self.model.pyramid.spaces, self.fit.warp, self.model.pairs
+        moving = given or fixed
         pose, used = np.eye(4), [*range(fixed.dim), 3]
         pose[np.ix_(used, used)] = warp.pose
         versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
@@ -35,8 +36,10 @@ class Outcome:
             "format_version": FORMAT_VERSION,
             "versions": versions | {"python": platform.python_version()},
             **notes,
-            "diagnostics": diagnose(warp, self.pyramid, self.fit.jacobian)
+            "diagnostics": diagnose(warp, self.model.pyramid, self.fit.jacobian)
             | {"unfolded_nodes": self.fit.unfolded_nodes},
+            "prior": self.model.prior and self.model.prior_figures(),
+            "landmarks": pairs and landmark_misses(warp, pairs),
             "images": {
                 key: {
                     "name": image.name,

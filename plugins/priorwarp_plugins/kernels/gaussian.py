@@ -1,6 +1,8 @@
 import numpy as np
 
-from priorwarp import Factor, Grid, Kernel, Positive, separable_factor
+from priorwarp import Correlation, Grid, Kernel, Positive
+
+from ._distance import distances
 
 
 class Gaussian(Kernel):
@@ -11,11 +13,11 @@ class Gaussian(Kernel):
     amplitude: Positive = 1.0
     """The standard deviation of each component, in mm."""
 
-    def _correlation(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.exp(-0.5 * ((x - y) / self.length_scale) ** 2)
+    def _correlation(self, r: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * (r / self.length_scale) ** 2)
 
     def covariance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self.amplitude**2 * self._correlation(x[:, None], y).prod(axis=-1)
+        return self.amplitude**2 * self._correlation(distances(x, y))
 
-    def factor(self, domain: Grid, tolerance: float) -> Factor:
-        return separable_factor(domain, self._correlation, self.amplitude**2, tolerance)
+    def separable(self, domain: Grid) -> tuple[float, list[Correlation]]:
+        return self.amplitude**2, [lambda x, y: self._correlation(x - y)] * domain.dim

@@ -1,21 +1,19 @@
-from typing import Annotated, Self
+from typing import Self
 
-import pydantic
-
-from priorwarp import Device, FieldDistribution, Grid, Kernel, Prior, Scales
+from priorwarp import Device, GaussianPrior, Grid, Kernel, Process, Scales, Vectors
 
 
-class GaussianProcess(Prior):
-    """A zero-mean Gaussian field."""
+class GaussianProcess(GaussianPrior):
+    """A Gaussian field with any kernel."""
 
     kernel: Kernel | None = None
     """By default, the sum of a broad and a fine kernel whose lengths follow the images'."""
-    tolerance: Annotated[float, pydantic.Field(ge=1e-8, le=0.5)] = 0.01
-    """The share of each term's variance that the basis may leave out."""
+    mean: Vectors | None = None
+    """In mm: a constant vector, a field's file or, from Python, a function of points (n, dim). By default, zero."""
 
     def resolved(self, scales: Scales) -> Self:
         if self.kernel:
-            return self
+            return super().resolved(scales)
 
         def term(length_scale: float, amplitude: float) -> dict[str, float]:
             return {"length_scale": float(f"{length_scale:.4g}"), "amplitude": float(f"{amplitude:.4g}")}
@@ -24,7 +22,7 @@ class GaussianProcess(Prior):
         fine = {"type": "matern", "nu": 0.5, **term(6 * scales.detail, 1.5 * scales.detail)}
         return self.replace(kernel={"type": "sum", "terms": [broad, fine]})
 
-    def bind(self, domain: Grid, device: Device) -> FieldDistribution:
+    def process(self, domain: Grid, device: Device) -> Process:
         if self.kernel is None:
             raise ValueError("give a kernel, or bind the result of `resolved`")
-        return FieldDistribution(self.kernel.factor(domain, self.tolerance), device)
+        return Process.of(self.kernel, domain, rank=self.rank, tolerance=self.tolerance, mean=self.mean, device=device)

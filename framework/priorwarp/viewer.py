@@ -1,0 +1,96 @@
+"""A page of what an experiment's prior believes."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorwarp.compute.linear import mix
+from priorwarp.errors import ExperimentError, OutputError
+from priorwarp.experiment.inputs import input_files
+from priorwarp.experiment.loading import Overrides, Source, load_experiment, to_yaml
+from priorwarp.factors.expansion import expansion
+from priorwarp.files.staging import check_free, staged_file
+from priorwarp.geometry.resample import linear_at
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.posterior import FieldModel
+from priorwarp.inference.pyramid import Pyramid
+from priorwarp.loops import Array
+from priorwarp.progress import Progress
+from priorwarp.report.cuts import FOLD_COLOUR, Cut, Section, bright_centre, cuts, grid_lines
+from priorwarp.report.templates import filled
+from priorwarp.runner import aligned, bound, started
+
+
+@dataclass(frozen=True)
+class _View:
+    sections: list[Section]
+    rms_mm: float
+    max_mm: float
+    folded_share: float
+
+
+def _view(field: FieldModel, coefficients: Array, pyramid: Pyramid, planes: list[Cut]) -> _View:
+    device, grid, fixed = field.device, pyramid.native, pyramid.originals[0]
+    displacement = field.transform.deform(field.field(coefficients), device).displacement
+    warp = Warp(np.eye(grid.dim + 1), field.control, displacement, device)
+    folded, sections = device.asarray(warp.jacobian(grid) <= 0), []
+    for cut in planes:
+        origins = warp.inverse_on(cut.grid, grid.inverse)[0]
+        values, folds = (cut.flat(device.to_host(linear_at(a, origins, device))) for a in (fixed.values, folded))
+        picture = np.where(folds[..., None] > 0.2, FOLD_COLOUR, 255 * np.clip(values, 0, 1)[..., None])
+        sections.append(cut.section({"image": picture, "under_grid": 0.7 * picture}, grid_lines(cut, warp)))
+    squares = (mix(field.control.axes, displacement, device) ** 2).sum(axis=0)
+    return _View(sections, float(squares.mean()) ** 0.5, float(squares.max()) ** 0.5, device.total(folded) / grid.size)
+
+
+def show_prior(
+    experiment: Source,
+    output: str | os.PathLike[str],
+    *,
+    samples: int = 4,
+    modes: int = 3,
+    overrides: Overrides = (),
+    overwrite: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Write an HTML page of the prior's mean, draws and leading modes on the fixed image. Returns its figures."""
+    experiment, path, tasks = load_experiment(experiment, overrides), Path(output), Progress(progress)
+    if experiment.prior is None or samples < 1 or modes < 0:
+        raise ExperimentError("There is nothing to show: expected a prior, one or more samples, and 0 or more modes.")
+    if path.suffix.lower() not in (".html", ".htm") or path.resolve() in map(Path.resolve, input_files(experiment)):
+        raise OutputError(f"{path}: expected the name of a page, ending in .html.")
+    check_free(path, overwrite)
+    with started(experiment) as (device, warnings):
+        rng = np.random.default_rng(experiment.seed)
+        experiment, images, model = bound(experiment, device, tasks)
+        if getattr(experiment.prior, "landmarks", None):
+            aligned(model, images, rng, tasks)
+        prior, pyramid, domain = model.prior, model.pyramid, model.domain
+        assert prior is not None
+        planes, field = cuts(pyramid, bright_centre(pyramid, None)), FieldModel(prior, model.transform, domain)
+        with tasks.task("Drawing"):
+            mean = _view(field, device.zeros((prior.factor.size,)), pyramid, planes)
+            draws = [_view(field, prior.draw(rng)["coefficients"], pyramid, planes) for _ in range(samples)]
+        ends, shares = [], []
+        if modes:
+            with tasks.task("Finding modes"):
+                factor = expansion(prior.factor, modes, domain, None, device)
+                field = FieldModel(replace(prior, factor=factor), model.transform, domain)
+                for unit in np.eye(factor.size):
+                    ends.append([_view(field, device.asarray(size * unit), pyramid, planes) for size in (-3, 3)])
+                total = np.nan_to_num(prior.factor.left_out) + prior.factor.total_variance(device)
+                shares = (factor.variances() / (total or 1)).tolist()
+    found = model.prior_figures() | {
+        "rms_mm": float(np.mean([draw.rms_mm**2 for draw in draws])) ** 0.5,
+        "folded_share": float(np.mean([draw.folded_share for draw in draws])),
+        "mode_shares": shares,
+    }
+    description = to_yaml({key: experiment.describe()[key] for key in ("prior", "transform")})
+    views = {"mean": mean, "draws": draws, "modes": ends}
+    page = filled("prior", name=images["fixed"].name, warnings=warnings, found=found, description=description, **views)
+    with staged_file(path, overwrite) as staged:
+        staged.write_text(page, encoding="utf-8")
+    return found
