@@ -1,0 +1,1 @@
+"""Statistical models of shapes and of deformation fields."""

@@ -1,0 +1,70 @@
+"""The `model` commands. Each is a thin layer over a public function, which is imported only when it runs."""
+
+from typing import Any
+
+import click
+
+import priorwarp
+
+_PATH = click.Path()
+_ALIGNMENT = click.Choice(["none", "rigid", "similarity"])
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result of the same name.")
+_convention = click.option(
+    "--convention", type=click.Choice(["lps", "ras", "voxels"]), help="What vectors mean, if a field does not say."
+)
+
+
+@click.group()
+def model() -> None:
+    """Build, augment and assess statistical models."""
+
+
+@model.command()
+@click.argument("subjects", metavar="SUBJECT...", nargs=-1, required=True, type=_PATH)
+@click.option("-o", "--output", type=_PATH, required=True, help="The model, an .h5 file.")
+@click.option("--alignment", type=_ALIGNMENT, help="Procrustes alignment.  [default: rigid for shapes, else none]")
+@click.option("--kind", type=click.Choice(["displacement", "velocity"]), help="What the fields are.")
+@_convention
+@click.option("--spacing", type=float, metavar="MM", help="Coarsen the fields' grid.")
+@click.option("--rank", type=click.IntRange(min=1), help="Keep at most this many modes.")
+@click.option("--variance", type=float, metavar="SHARE", help="Keep the modes that explain this much, such as 0.95.")
+@_overwrite
+@click.pass_obj
+def build(progress: bool, **options: Any) -> None:
+    """Build a model from fields, run folders or shapes.
+
+    Fields and runs share one fixed space. Shapes are meshes or point files in correspondence.
+    """
+    built = priorwarp.build_model(progress=bool(progress), **options)
+    click.echo(f"Wrote {built.name}: {built.description}.")
+
+
+@model.command()
+@click.argument("source", metavar="MODEL", type=_PATH)
+@click.option("--kernel", required=True, metavar="YAML", help="'{type: gaussian, length_scale: 40, amplitude: 2}'")
+@click.option("-o", "--output", type=_PATH, required=True, help="The new model, an .h5 file.")
+@click.option("--rank", type=click.IntRange(min=1), help="How many of the kernel's modes to add.")
+@click.option("--tolerance", default=0.01, show_default=True, help="Without a rank, the share of variance to drop.")
+@_overwrite
+def augment(source: str, **options: Any) -> None:
+    """Add a smooth kernel's covariance to a model's."""
+    built = priorwarp.augment_model(source, **options)
+    click.echo(f"Wrote {built.name}: {built.description}.")
+
+
+@model.command()
+@click.argument("source", metavar="MODEL", type=_PATH)
+@click.argument("subjects", metavar="[SUBJECT]...", nargs=-1, type=_PATH)
+@click.option("-o", "--output", type=_PATH, required=True, help="An .html file. Coefficients go beside it, as .csv.")
+@click.option("--alignment", type=_ALIGNMENT, help="For the subjects.  [default: as the model's own were aligned]")
+@_convention
+@_overwrite
+@click.pass_obj
+def report(progress: bool, source: str, **options: Any) -> None:
+    """Report compactness, generalisation and specificity.
+
+    Given all the subjects that built the model, each is left out in turn. Other subjects are taken for a test set.
+    With none, there is only compactness.
+    """
+    for path in priorwarp.report_model(source, progress=bool(progress), **options):
+        click.echo(f"{'Report' if path.suffix == '.html' else 'Coefficients'}: {path}")
