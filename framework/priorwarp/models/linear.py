@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 NULL = 1e-10
 """Directions with less than this share of the largest variance are rounding error."""
@@ -21,9 +22,11 @@ def _flat(rows: np.ndarray) -> np.ndarray:
 def products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The inner product of each row of `a` with each of `b`. Rows may have any shape."""
     total, is_gram, a, b = np.zeros((len(a), len(b))), a is b, _flat(a), _flat(b)
-    for block in blocks(a.shape[1], len(a) + len(b)):
-        left = a[:, block].astype(float)
-        total += left @ (left if is_gram else b[:, block].astype(float)).T
+    # On products this thin, BLAS's threads wait for each other: 50 times longer than one takes, if a core is busy.
+    with threadpool_limits(1, "blas"):
+        for block in blocks(a.shape[1], len(a) + len(b)):
+            left = a[:, block].astype(float)
+            total += left @ (left if is_gram else b[:, block].astype(float)).T
     return total
 
 
@@ -50,6 +53,7 @@ def principal(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     mixture = (vectors * np.sign(vectors[leading, range(len(variances))]) / np.sqrt(variances)).T @ weights
     source = _flat(rows)
     basis = np.empty((len(variances), source.shape[1]), dtype=np.float32)
-    for block in blocks(source.shape[1], len(source)):
-        basis[:, block] = mixture @ source[:, block]
+    with threadpool_limits(1, "blas"):
+        for block in blocks(source.shape[1], len(source)):
+            basis[:, block] = mixture @ source[:, block]
     return basis.reshape(len(variances), *rows.shape[1:]), variances
