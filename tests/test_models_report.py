@@ -8,12 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import cohorts
 import priorwarp
 from priorwarp import OutputError, augment_model, build_model, measure_model, report_model
-from priorwarp.models.cli import model as commands
 
 GAUSSIAN = {"type": "gaussian", "length_scale": 25}
 
@@ -80,14 +78,14 @@ def test_a_test_set_and_specificity_match_brute_force(rng):
         assert found.specificity[k] == pytest.approx(nearest.mean(), rel=0.02)
 
 
-def test_the_commands_build_augment_and_report(tmp_path, monkeypatch):
+def test_the_commands_build_augment_and_report(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["=1+1.ply", "a&b.ply", "c.ply", "d.ply"]
     for shape, name in zip(cohorts.shapes(4), names, strict=True):
         priorwarp.write_mesh(shape, name)
 
     def run(*words):
-        return CliRunner().invoke(commands, words, catch_exceptions=False).stdout
+        return cli("model", *words).stdout
 
     assert "shape model of rank 3 on 60 points" in run("build", *names, "-o", "a.h5")
     assert "rank 9" in run(
@@ -126,3 +124,10 @@ def test_the_commands_import_nothing_heavy():
     subprocess.run(
         [sys.executable, "-c", "import sys, priorwarp.models.cli; assert 'numpy' not in sys.modules"], check=True
     )
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[1] / "docs" / "models.md").read_text(encoding="utf-8")
+    exec(re.findall("```python\n(.*?)```", manual, re.DOTALL)[0], {})
+    assert priorwarp.read_model("ellipses.h5").dim == 2
