@@ -1,0 +1,35 @@
+"""Property tests for components, yours and the bundled ones: Hypothesis strategies, and small checks."""
+
+from importlib.util import find_spec
+
+if find_spec("hypothesis") is None:
+    raise ModuleNotFoundError(
+        "priorwarp.testing needs Hypothesis. Install it with: pip install 'priorwarp[testing]'", name="hypothesis"
+    )
+
+from priorwarp.testing.covariances import check_batching, check_positive_semidefinite, check_symmetry
+from priorwarp.testing.factors import check_adjoint, check_factor, check_factor_adjoints
+from priorwarp.testing.geometry import LAYOUTS, grids, point_sets
+from priorwarp.testing.kernels import check_kernel
+from priorwarp.testing.parameters import instances
+from priorwarp.testing.search import CheckFailure
+from priorwarp.testing.trees import COMBINATORS, LEAVES, bundled_kernels, kernel_trees
+
+__all__ = [
+    "COMBINATORS",
+    "LAYOUTS",
+    "LEAVES",
+    "CheckFailure",
+    "bundled_kernels",
+    "check_adjoint",
+    "check_batching",
+    "check_factor",
+    "check_factor_adjoints",
+    "check_kernel",
+    "check_positive_semidefinite",
+    "check_symmetry",
+    "grids",
+    "instances",
+    "kernel_trees",
+    "point_sets",
+]
