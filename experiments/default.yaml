@@ -1,7 +1,6 @@
-# What `priorwarp register` does, spelt out. It derives the kernel's lengths from the images; these suit the demo's.
-# Run `priorwarp demo` in the repository's root first: it makes these two images.
-fixed: ../priorwarp-demo/fixed.nii.gz
-moving: ../priorwarp-demo/moving.nii.gz
+# What `priorwarp register` does, spelt out. It derives the kernel's lengths from the images; these suit the example's.
+fixed: data/fixed.nii.gz
+moving: data/moving.nii.gz
 alignment: affine
 transform: {type: velocity, squarings: 3}
 prior:

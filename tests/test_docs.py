@@ -25,6 +25,12 @@ def test_the_python_examples_find_their_blob(page, tmp_path, monkeypatch):
     np.testing.assert_allclose(scope["run"].to_moving([30, 30, 0]), [[34, 30, 0]], atol=0.1)
 
 
+def test_the_process_example_interpolates():
+    scope = {}
+    exec(blocks("priors.md", "python")[0], scope)
+    np.testing.assert_allclose(scope["posterior"].mean([[30, 30, 30]]), [[2, 0, 0]], atol=0.02)
+
+
 def test_the_yaml_example_is_valid(tmp_path):
     for name in ("exhale.nii.gz", "inhale.nii.gz"):
         (tmp_path / name).touch()

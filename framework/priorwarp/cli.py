@@ -13,6 +13,7 @@ import click
 
 import priorwarp
 from priorwarp.errors import PriorwarpError
+from priorwarp.models.cli import model
 
 if TYPE_CHECKING:
     from priorwarp.results.stored import Run
@@ -156,6 +157,9 @@ def plugins(as_json: bool) -> None:
     found = priorwarp.plugins()
     lines = (f"{kind + ':':<13}{', '.join(names) or '(none)'}" for kind, names in found.items())
     click.echo(json.dumps(found) if as_json else "\n".join(lines))
+
+
+commands.add_command(model)
 
 
 def main() -> None:

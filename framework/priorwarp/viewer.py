@@ -36,11 +36,14 @@ def _view(field: FieldModel, coefficients: Array, pyramid: Pyramid, planes: list
     device, grid, fixed = field.device, pyramid.native, pyramid.originals[0]
     displacement = field.transform.deform(field.field(coefficients), device).displacement
     warp = Warp(np.eye(grid.dim + 1), field.control, displacement, device)
+    still = Warp.of_pose(warp.pose, grid, device)
     folded, sections = device.asarray(warp.jacobian(grid) <= 0), []
     for cut in planes:
-        origins = warp.inverse_on(cut.grid, grid.inverse)[0]
-        values, folds = (cut.flat(device.to_host(linear_at(a, origins, device))) for a in (fixed.values, folded))
-        picture = np.where(folds[..., None] > 0.2, FOLD_COLOUR, 255 * np.clip(values, 0, 1)[..., None])
+        values = cut.flat(device.to_host(linear_at(fixed.values, warp.inverse_on(cut.grid, grid.inverse)[0], device)))
+        picture = np.dstack([255 * np.clip(values, 0, 1)] * 3)
+        # The inverse prefers an unfolded layer, so folds are marked where they land.
+        landed = cut.landings(warp)[cut.through(still, grid, folded) > 0.5].astype(int)
+        picture[*np.clip(landed[:, ::-1], 0, np.subtract(values.shape, 1)).T] = FOLD_COLOUR
         sections.append(cut.section({"image": picture, "under_grid": 0.7 * picture}, grid_lines(cut, warp)))
     squares = (mix(field.control.axes, displacement, device) ** 2).sum(axis=0)
     return _View(sections, float(squares.mean()) ** 0.5, float(squares.max()) ** 0.5, device.total(folded) / grid.size)

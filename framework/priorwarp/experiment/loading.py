@@ -72,7 +72,8 @@ def _join(data: dict[str, Any], landmarks: Mapping[str, Any]) -> None:
     terms = [] if terms == "none" else terms if isinstance(terms, list | tuple) else [terms]
     terms = [{"type": term} if isinstance(term, str) else term for term in terms]
     terms = [{"type": DEFAULTS["likelihood"], **term} if isinstance(term, Mapping) else term for term in terms]
-    waiting = [term for term in terms if isinstance(term, dict) and term["type"] == "landmarks" and "fixed" not in term]
+    named = [term for term in terms if isinstance(term, dict) and term["type"] == "landmarks"]
+    waiting = [term for term in named if term.get("fixed", landmarks["fixed"]) is landmarks["fixed"]]
     if not waiting:
         terms.append({"type": "landmarks"})
     (waiting or terms)[-1].update(landmarks)
@@ -93,14 +94,14 @@ def load_experiment(
         document, base = Document(source), Path()
     else:
         document, base = _read(Path(source)), Path(source).parent
-    if landmarks:
-        _join(document.data, landmarks)
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
         if key in IMAGES and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
-        document.set(key, value, place, DEFAULTS)
-        if landmarks and key == "likelihood":
+        if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
+        document.set(key, value, place, DEFAULTS)
+    if landmarks:
+        _join(document.data, landmarks)
     token = base_folder.set(base)
     try:
         return Experiment.build(document.data)

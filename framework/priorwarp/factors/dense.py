@@ -88,7 +88,10 @@ class NystromFactor(ExplicitFactor):
 
     def __init__(self, covariance: Covariance, points: np.ndarray, tolerance: float, rank: int | None = None) -> None:
         self.matrix, (count, dim) = _Matrix(covariance, points), points.shape
-        name, copies = getattr(covariance, "type_name", "dense"), dim // self.matrix.channels
+        name, copies = (
+            getattr(getattr(covariance, "__self__", covariance), "type_name", "dense"),
+            dim // self.matrix.channels,
+        )
         most = math.ceil(rank / copies) if rank else MOST_MODES
         # The expansion is the better for some pivots to spare.
         spare = min(most + 20, 200) if rank else 0
@@ -96,16 +99,18 @@ class NystromFactor(ExplicitFactor):
         if not len(lower):
             super().__init__(np.zeros((1, self.matrix.channels, count)), dim, 0.0)
             return
-        values, vectors = (part[..., ::-1] for part in np.linalg.eigh(lower @ lower.T))
-        kept = most if rank else enough(np.append(values, max(trace - values.sum(), 0)), tolerance)
-        vectors, lost = np.ascontiguousarray(vectors[:, :kept]), max(trace - values[:kept].sum(), 0.0)
-        if not rank and len(lower) == most and lost > 2 * tolerance * trace:
+        triangle, held = lower[:, self.pivots], np.einsum("ri,ri->", lower, lower)
+        lower = lower.astype(np.float32 if tolerance > 1e-5 else float, copy=False)
+        values, vectors = (part[..., ::-1] for part in np.linalg.eigh((lower @ lower.T).astype(float)))
+        kept = most if rank else enough(np.append(values, max(trace - held, 0)), tolerance)
+        vectors, lost = np.ascontiguousarray(vectors[:, :kept]), max(trace - held + values[kept:].sum(), 0.0)
+        if not rank and len(lower) == most and lost > max(2 * tolerance, 0.01) * trace:
             warn(
                 f"The kernel '{name}' has no structure to use, and its {most} dense modes leave out "
                 f"{lost / trace:.0%} of its variance. Make it smoother or longer."
             )
-        self.extension = solve_triangular(lower[:, self.pivots], vectors).T
-        super().__init__(self._by_channel(vectors.T @ lower), dim, copies * lost / count)
+        self.extension = solve_triangular(triangle, vectors).T
+        super().__init__(self._by_channel(vectors.T.astype(lower.dtype) @ lower), dim, copies * lost / count)
 
     def _by_channel(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(len(rows), -1, self.matrix.channels).swapaxes(1, 2)

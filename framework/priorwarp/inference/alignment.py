@@ -124,7 +124,8 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     pyramid, start = model.pyramid, np.eye(model.domain.dim + 1)
     if model.freedom == "none":
         return start
-    aligner, pins = _Aligner(pyramid, rng), Pins(pairs, pyramid.scales.extent) if (pairs := model.pairs) else None
+    aligner, pairs = _Aligner(pyramid, rng), model.pairs
+    pins = Pins(pairs, pyramid.scales.extent, model.freedom == "affine") if pairs else None
     likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = [*aligner.judge] if pyramid.spaces[1] else []

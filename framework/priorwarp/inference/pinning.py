@@ -21,13 +21,13 @@ STRAY = 3.0
 
 
 class Pins:
-    """`pose` is the rigid fit, in which stray pairs count for little."""
+    """`pose` is the rigid fit or, with enough points, the similarity, in which stray pairs count for little."""
 
-    def __init__(self, pairs: Pairs, extent: float) -> None:
+    def __init__(self, pairs: Pairs, extent: float, may_scale: bool) -> None:
         self.pairs, self.weights = pairs, np.ones(len(pairs.fixed))
         least, dim = DEFORMATION * extent, pairs.fixed.shape[1]
         for _ in range(8):
-            self.pose = procrustes(pairs.fixed, pairs.moving, self.weights)
+            self.pose = procrustes(pairs.fixed, pairs.moving, self.weights, may_scale and len(self.weights) > dim)
             misses = np.linalg.norm(transformed(self.pose, pairs.fixed) - pairs.moving, axis=1)
             self.slack = max(least, float(np.median(misses)) / math.sqrt(dim))
             self.weights = 1 / (1 + (misses / (STRAY * self.slack)) ** 2 / dim) ** 2

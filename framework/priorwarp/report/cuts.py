@@ -63,6 +63,11 @@ class Cut:
         height, width = (self.grid.shape[axis] for axis in self.axes)
         return Section(self.title, self.sides, width, height, {k: _url(v) for k, v in pictures.items()}, lines)
 
+    def landings(self, warp: Warp) -> np.ndarray:
+        """Where each pixel's centre goes within the plane, as x and y on the picture."""
+        moved = warp.device.to_host(warp.on(self.grid, self.grid.inverse))
+        return np.stack([self.flat(moved[axis]) + 0.5 for axis in reversed(self.axes)], axis=-1)
+
     def through(self, warp: Warp, grid: Grid, values: Array) -> np.ndarray:
         return self.flat(warp.device.to_host(linear_at(values, warp.on(self.grid, grid.inverse), warp.device)))
 
@@ -73,8 +78,7 @@ class Cut:
 
 def grid_lines(cut: Cut, deformation: Warp) -> str:
     """Where the deformation, without the pose, takes a regular grid. Motion across the plane is not shown."""
-    moved = deformation.device.to_host(deformation.on(cut.grid, cut.grid.inverse))
-    xy = np.stack([cut.flat(moved[axis]) + 0.5 for axis in reversed(cut.axes)], axis=-1)
+    xy = cut.landings(deformation)
     gap = max(xy.shape) // GRID_CELLS
     lines = [*xy[gap // 2 :: gap, ::3], *xy.swapaxes(0, 1)[gap // 2 :: gap, ::3]]
     return "".join("M" + "%.1f,%.1f " * len(line) % tuple(line.ravel().tolist()) for line in lines)

@@ -58,4 +58,4 @@ class Spline(Centred):
         corners = domain.spanned((2,) * domain.dim)
         modes = self._affine_modes(corners.points().reshape(-1, domain.dim)).reshape(-1, 1, *corners.shape)
         # Most of the variance is in a few broad modes, and the fine ones are what a spline is wanted for.
-        return StackedFactor([BasisFactor(corners, modes), dense_factor(domain, self.bending, tolerance / 5)])
+        return StackedFactor([BasisFactor(corners, modes), dense_factor(domain, self.bending, tolerance / 10)])

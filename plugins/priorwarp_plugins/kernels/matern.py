@@ -26,6 +26,13 @@ def _correlation(z: np.ndarray, nu: float) -> np.ndarray:
 
         excess = (z / nu) ** 2 / (np.hypot(1, z / nu) + 1)
         return np.exp(nu * (np.log1p(excess / 2) - excess)) / np.sqrt(1 + excess) * series(1 / (1 + excess)) / series(1)
+    if z.size > 50_000 and (apart := z > 0).any():
+        from scipy.interpolate import CubicSpline
+
+        # K is slow, and a table of it in log z is good to 1e-10.
+        logs = np.log(np.where(apart, np.clip(z, 1e-90, 1e3), 1))
+        knots = np.arange(logs.min() - 0.02, logs.max() + 0.02, 0.005)
+        return np.where(apart, CubicSpline(knots, _correlation(np.exp(knots), nu))(logs), 1)
     from scipy.special import kve
 
     with np.errstate(divide="ignore", invalid="ignore"):

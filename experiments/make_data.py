@@ -1,0 +1,44 @@
+"""Writes the synthetic data that the experiments name to experiments/data/."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import priorwarp
+from priorwarp import Grid, Image, Points, Process, VectorField, kernels
+from priorwarp.phantom import head, true_map
+
+
+def make(folder, spacing=2.0):
+    rng, shape = np.random.default_rng(0), tuple(round(side / spacing) for side in (160, 192, 152))
+    grid = Grid(shape, priorwarp.homogeneous(spacing * np.eye(3), spacing / 2 * (1 - np.array(shape))))
+    points, moved = grid.points(), true_map(grid.points())
+    brain = np.linalg.norm(moved / [62, 78, 58], axis=-1) < 0.9
+    images = {
+        "fixed": (head(moved) + rng.normal(0, 2, shape)).astype(np.float32),
+        "moving": (head(points) + rng.normal(0, 2, shape)).astype(np.float32),
+        "hemispheres": (brain * np.where(moved[..., 0] > 0, 1, 2)).astype(np.uint8),
+    }
+    for name, values in images.items():
+        priorwarp.write_image(Image(values, grid.affine), folder / f"{name}.nii.gz", overwrite=True)
+
+    marks = rng.choice(points[brain], 60, replace=False)
+    for name, where in (("fixed", marks), ("moving", true_map(marks) + rng.normal(0, 0.5, marks.shape))):
+        priorwarp.write_points(Points(where), folder / f"{name}.mrk.json", overwrite=True)
+
+    coarse = grid.spanned((21, 25, 20))
+    space, process = (
+        Image(np.zeros(coarse.shape), coarse.affine).space,
+        Process.of(kernels.gaussian(length_scale=25, amplitude=2), coarse),
+    )
+    cohort = [folder / f"field_{n}.nii.gz" for n in range(1, 7)]
+    for path in cohort:
+        VectorField(space, np.moveaxis(process.sample(rng), -1, 0)).save(path, overwrite=True)
+    priorwarp.build_model(cohort, folder / "model.h5", kind="displacement", overwrite=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spacing", type=float, default=2.0, help="the voxels' size in mm")
+    make(Path(__file__).with_name("data"), parser.parse_args().spacing)

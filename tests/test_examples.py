@@ -1,0 +1,43 @@
+"""Every experiment in experiments/ recovers the known map, at small size."""
+
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import priorwarp
+import scenes
+from priorwarp.phantom import true_map
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+NAMES = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
+PROBES = scenes.probes((45, 55, 40))
+# In mm, with voxels of 4. The heads start 10 mm apart, and the best pose leaves 3.4.
+LIMITS = {"affine": 4.2, "landmarks": 1.8}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiments")
+    runpy.run_path(str(EXPERIMENTS / "make_data.py"))["make"](folder / "data", spacing=4.0)
+    for name in NAMES:
+        shutil.copy(EXPERIMENTS / f"{name}.yaml", folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_recovers_the_map(folder, name):
+    run = priorwarp.run(folder / f"{name}.yaml")
+    assert scenes.error(run, true_map, PROBES) < LIMITS.get(name, 1.2)
+    assert not run.summary["warnings"]
+
+
+def test_every_method_has_one():
+    words = {
+        word
+        for name in NAMES
+        for word in re.findall(r"(?:type|transform|backend): (\w+)", (EXPERIMENTS / f"{name}.yaml").read_text())
+    }
+    assert {name for names in priorwarp.plugins().values() for name in names} <= words
