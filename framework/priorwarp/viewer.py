@@ -84,7 +84,8 @@ def show_prior(
                 field = FieldModel(replace(prior, factor=factor), model.transform, domain)
                 for unit in np.eye(factor.size):
                     ends.append([_view(field, device.asarray(size * unit), pyramid, planes) for size in (-3, 3)])
-                total = np.nan_to_num(prior.factor.left_out) + prior.factor.total_variance(device)
+                total = factor.left_out + factor.total_variance(device)
+                total = prior.factor.total_variance(device) if np.isnan(total) else total
                 shares = (factor.variances() / (total or 1)).tolist()
     found = model.prior_figures() | {
         "rms_mm": float(np.mean([draw.rms_mm**2 for draw in draws])) ** 0.5,

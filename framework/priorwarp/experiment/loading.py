@@ -35,7 +35,7 @@ def _problem(error: Any) -> str:
     return f"expected {expected}; found {found}.{nearest(error['input'], options, cutoff=0.3)}"
 
 
-def _explain(failure: pydantic.ValidationError, document: Document) -> str:
+def explain(failure: pydantic.ValidationError, document: Document) -> str:
     errors, lines = failure.errors(), []
     for error in errors:
         # Pydantic drops a list's bad items and then finds the list too short.
@@ -106,7 +106,7 @@ def load_experiment(
     try:
         return Experiment.build(document.data)
     except pydantic.ValidationError as failure:
-        raise ExperimentError(_explain(failure, document)) from None
+        raise ExperimentError(explain(failure, document)) from None
     finally:
         base_folder.reset(token)
 

@@ -97,12 +97,21 @@ def expansion(factor: Factor, count: int, domain: Grid, points: np.ndarray | Non
             f"A rank of {count} is over the limit of {MOST_COMPUTED} for this kernel, whose modes have to be computed. "
             "Give a `tolerance` instead, which costs far less."
         )
-    total = factor.left_out + factor.total_variance(device)
     if points is None:
         nodes = domain.resized(domain.thinned_shape(max(_QUADRATURE, 10 * count)))
-        factor = factor if nodes.shape == domain.shape else factor.coarsened(nodes.spacing)[0]
-        basis, size = factor.on(nodes, device), nodes.size
+        smooth, kept = (
+            (factor, np.arange(factor.size)) if nodes.shape == domain.shape else factor.coarsened(nodes.spacing)
+        )
+        whole, basis, size = factor.on(nodes, device), smooth.on(nodes, device), nodes.size
     else:
-        basis, size = factor.at(points, domain, device), len(points)
-    values, vectors = _leading(basis, factor.variances(), count, device)
-    return _Expansion(factor, vectors, values / size, total)
+        whole = basis = factor.at(points, domain, device)
+        smooth, kept, size = factor, np.arange(factor.size), len(points)
+    values, vectors = _leading(basis, smooth.variances(), count, device)
+    # What the other modes hold, from random fields without the leading ones.
+    rng, rest = np.random.default_rng(0), 0.0
+    for _ in range(probes := int(np.clip(2e6 / (factor.size + size), 4, 200))):
+        theta = rng.choice(np.array([-1, 1], np.float32), factor.size)
+        theta[kept] -= vectors @ theta[kept] @ vectors
+        field = whole.apply(device.asarray(theta))
+        rest += device.dot(field, field) / probes
+    return _Expansion(smooth, vectors, values / size, factor.left_out + (values.sum() + rest) / size)

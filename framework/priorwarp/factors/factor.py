@@ -33,7 +33,10 @@ class Factor(ABC):
 
     @abstractmethod
     def variances(self) -> np.ndarray:
-        """For each coefficient, the mean over the domain of its field's squared length, in mm²."""
+        """For each coefficient, the mean over the domain of its field's squared length, in mm².
+
+        Unless the factor is an expansion, an estimate will do: it serves to scale steps.
+        """
 
     def total_variance(self, device: Device) -> float:
         """The mean over the domain of the whole field's expected squared length."""
@@ -68,7 +71,9 @@ class _Mixed(Factor):
     def __init__(self, inner: Factor, matrix: np.ndarray) -> None:
         self.inner, self.matrix, self.gain = inner, matrix, float((matrix**2).sum() / len(matrix))
         self.left_out = self.gain * inner.left_out
-        self.is_expansion = inner.is_expansion and np.allclose(matrix.T @ matrix / self.gain, np.eye(len(matrix)))
+        self.is_expansion = inner.is_expansion and np.allclose(
+            matrix.T @ matrix, self.gain * np.eye(len(matrix)), atol=1e-9 * self.gain
+        )
 
     @property
     def size(self) -> int:

@@ -11,7 +11,7 @@ import pydantic
 
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.document import Document
-from priorwarp.experiment.loading import _explain
+from priorwarp.experiment.loading import explain
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Space
 from priorwarp.interfaces.backend import Backend
@@ -34,7 +34,7 @@ def _kernel(source: Any) -> Kernel:
     try:
         return Kernel.build(document.data)
     except pydantic.ValidationError as failure:
-        raise ExperimentError(_explain(failure, document)) from None
+        raise ExperimentError(explain(failure, document)) from None
 
 
 def _stacked_modes(model: StatisticalModel, kernel: Kernel, rank: int | None, tolerance: float) -> np.ndarray:
