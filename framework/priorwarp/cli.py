@@ -1,5 +1,6 @@
 """The commands. Each is a thin layer over the public function of its name, which is imported only when it runs."""
 
+import functools
 import gc
 import itertools
 import json
@@ -51,6 +52,7 @@ def commands(ctx: click.Context, quiet: bool) -> None:
     A map takes points of the FIXED space to the MOVING space. Lengths are millimetres.
     """
     log = logging.getLogger("priorwarp")
+    ctx.call_on_close(functools.partial(log.setLevel, log.level))
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.addHandler(handler := _Log())
     ctx.call_on_close(lambda: log.removeHandler(handler))
