@@ -7,7 +7,7 @@ from scipy.interpolate import BSpline, RBFInterpolator
 
 import priorwarp
 import scenes
-from priorwarp import ExperimentError, Grid, Image, InputError, Kernel, Process, homogeneous, kernels
+from priorwarp import ExperimentError, Grid, Image, InputError, Kernel, Process, VectorField, homogeneous, kernels
 
 SMOOTH, ROUGH = kernels.gaussian(length_scale=9, amplitude=2), kernels.matern(length_scale=14)
 
@@ -109,6 +109,9 @@ def test_structure_survives_the_combinators(monkeypatch):
     spline, grid = kernels.bspline(spacing=8), Grid((20, 22, 18), homogeneous(2 * scenes.turn(5, 10, 20)))
     inner = (2 * SMOOTH + SMOOTH) * SMOOTH + kernels.multiscale(kernel=spline) + 3 * ROUGH
     warped = kernels.warped(kernel=kernels.anisotropic(kernel=inner, scales=[2, 1, 1]), displacement=np.sin)
+    plain = kernels.anisotropic(kernel=kernels.multiscale(kernel=SMOOTH, levels=2), scales=[2, 1, 1])
+    product, x = (SMOOTH + 2 * SMOOTH) * plain, grid.to_world([[0, 0, 0], [3, 2, 1]])
+    np.testing.assert_allclose(Process.of(product, grid, tolerance=1e-4).covariance(x), product(x, x), atol=0.05)
     assert Process.of(kernels.diagonal(kernels=[warped, ROUGH, spline]), grid).rank > 5000
 
 
@@ -154,3 +157,16 @@ def test_mistakes_are_named(halves):
         kernels.anisotropic(kernel=SMOOTH, scales=[1, 2], axes=[[1, 0], [1, 1]])(x, x)
     with pytest.raises(AttributeError, match="Did you mean 'thin_plate'"):
         _ = kernels.thinplate
+
+
+def test_inputs_from_another_space_are_refused_and_a_lost_region_is_named(halves):
+    pair = scenes.pair(shape=(30, 30))
+    far = VectorField(scenes.picture(scenes.organ, (5, 5), centre=(500, 0, 0)).space, np.ones((2, 5, 5)))
+    with pytest.raises(InputError, match="wholly outside"):
+        priorwarp.register(*pair, prior={"mean": far})
+    coronal = Image(halves.data, scenes.affine_of(halves.data.shape, axes=scenes.turn(90, 0, 0)))
+    with pytest.raises(InputError, match="not parallel"):
+        priorwarp.register(*pair, prior={"kernel": kernels.spatially_varying(label_map=coronal, kernel=SMOOTH)})
+    speck = {"mask": Image(np.ones((2, 2)), scenes.affine_of((2, 2), 0.1)), "kernel": SMOOTH}
+    run = priorwarp.register(*pair, prior={"kernel": kernels.spatially_varying(regions=[speck], elsewhere=SMOOTH)})
+    assert "none of the field's nodes" in run.summary["warnings"][0]

@@ -113,3 +113,24 @@ def test_mistakes_are_named(pair):
     wrong[3] *= -1
     run = priorwarp.register(*pair, fixed_landmarks=MARKS, moving_landmarks=wrong)
     assert any("disagree with the rest of the data. '4'" in text for text in run.summary["warnings"])
+
+
+@pytest.mark.parametrize("likelihood", ["none", "ncc"])
+def test_the_pose_allows_for_the_priors_mean(likelihood):
+    def truth(x):
+        return scenes.bend(x, 3) + np.array([9, 0, 0])
+
+    prior = {
+        "kernel": 0.01 * KERNEL,
+        "mean": lambda x: truth(x) - x,
+        "landmarks": {"fixed": MARKS[:5], "moving": truth(MARKS[:5])},
+    }
+    run = priorwarp.register(*scenes.pair(truth), transform="displacement", prior=prior, likelihood=likelihood)
+    assert scenes.error(run, truth) < 0.3
+
+
+def test_tight_landmarks_leave_room_for_the_intensities(pair):
+    marks = {"type": "landmarks", "fixed": MARKS[:6].tolist(), "moving": scenes.bend(MARKS[:6]), "noise": 0.01}
+    run = priorwarp.register(*pair, likelihood=["ncc", marks])
+    assert scenes.error(run, scenes.bend) < 1.1 * scenes.error(priorwarp.register(*pair), scenes.bend)
+    assert run.summary["landmarks"]["mean_mm"]["after"] < 0.03

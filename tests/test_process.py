@@ -104,7 +104,7 @@ def test_the_page_measures_motion_and_folds(slices, tmp_path, cli):
     assert wild["folded_share"] > 0.15 > 0.03 > shown("velocity", 5)["folded_share"]
 
     study = tmp_path / "study.yaml"
-    study.write_text("fixed: fixed.nii.gz\nmoving: moving.nii.gz")
+    study.write_text("fixed: fixed.nii.gz")
     with pytest.raises(OutputError, match="exists"):
         priorwarp.show_prior(study, tmp_path / "prior.html")
     assert "folds 0.00%" in cli("prior", study, "-o", tmp_path / "new.html", "--samples", 2, "--modes", 1).stdout

@@ -42,6 +42,7 @@ from .inference.intensity import DiagonalCurvature as DiagonalCurvature
 from .inference.intensity import IntensityEvaluator as IntensityEvaluator
 from .inference.landmarks import PairEvaluator as PairEvaluator
 from .inference.pyramid import Scales as Scales
+from .inference.residuals import Residuals as Residuals
 from .inference.stage import Stage as Stage
 from .interfaces.backend import Backend as Backend
 from .interfaces.backend import Device as Device
@@ -50,11 +51,13 @@ from .interfaces.kernel import Kernel as Kernel
 from .interfaces.likelihood import Curvature as Curvature
 from .interfaces.likelihood import Evaluator as Evaluator
 from .interfaces.likelihood import Likelihood as Likelihood
+from .interfaces.likelihood import Noise as Noise
 from .interfaces.likelihood import Site as Site
 from .interfaces.prior import Distribution as Distribution
 from .interfaces.prior import FieldDistribution as FieldDistribution
 from .interfaces.prior import Position as Position
 from .interfaces.prior import Prior as Prior
+from .interfaces.sampler import Information as Information
 from .interfaces.sampler import Proposal as Proposal
 from .interfaces.sampler import Sampler as Sampler
 from .interfaces.sampler import State as State
@@ -78,6 +81,7 @@ from .plugin.parameters import Matrix as Matrix
 from .plugin.parameters import PlacedImage as PlacedImage
 from .plugin.parameters import Vector as Vector
 from .plugin.parameters import Vectors as Vectors
+from .plugin.parameters import check_placed as check_placed
 from .plugin.parameters import for_dimension as for_dimension
 from .plugin.parameters import vector_function as vector_function
 from .plugin.registry import plugins as plugins

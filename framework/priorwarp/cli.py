@@ -100,6 +100,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.option("--moving-mask", type=_PATH, help="The same for the moving image.")
 @click.option("--fixed-landmarks", type=_PATH, help="Points on the fixed image, to match as well as the intensities.")
 @click.option("--moving-landmarks", type=_PATH, help="Their partners on the moving image.")
+@click.option("--frame", metavar="NAME", help="For landmarks given as bare numbers: lps, ras, voxels or voxels1.")
 @click.option("--model", type=_PATH, help="A statistical model, to use as the prior.")
 @click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")
 @click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")

@@ -108,6 +108,8 @@ class Process:
         return Grid.around(self.domain, np.eye(self.domain.shape[1]) * (np.ptp(self.domain, axis=0).max() or 1) / 64)
 
     def _where(self, where: Grid | ArrayLike | None) -> Where:
+        if isinstance(where, Grid) and not (where.dim == self._grid.dim and where.is_parallel(self._grid)):
+            raise InputError("Expected a grid parallel to the domain. For any other, give its points.")
         if where is None or isinstance(where, Grid):
             return where or self.domain
         return _points(where, self._grid.dim)
@@ -151,6 +153,8 @@ class Process:
 
     def truncated(self, rank: int) -> "Process":
         """The process of the leading Karhunen-Loève modes. Its coefficients are theirs, largest first."""
+        if rank < 1:
+            raise InputError(f"Expected one or more modes, found {rank}.")
         points = None if isinstance(self.domain, Grid) else self.domain
         with _started(self.device) as device:
             return replace(self, factor=expansion(self.factor, rank, self._grid, points, device))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from priorwarp import warning
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
-from priorwarp.experiment.loading import Overrides, Source, load_experiment
+from priorwarp.experiment.loading import Overrides, Source, load_experiment, read_experiment, validated
 from priorwarp.experiment.schema import Experiment
 from priorwarp.files.images import trusted_header
 from priorwarp.geometry.image import Image
@@ -21,6 +22,7 @@ from priorwarp.inference.fit import fit
 from priorwarp.inference.model import Model
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.interfaces.backend import Device
+from priorwarp.plugin.parameters import working_space
 from priorwarp.progress import Progress
 from priorwarp.results.export import write_results, write_summary
 from priorwarp.results.folder import check_target, staged_folder
@@ -37,14 +39,23 @@ def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
 
 
 @contextlib.contextmanager
+def _holding(variable: ContextVar, value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextlib.contextmanager
 def started(experiment: Experiment) -> Iterator[tuple[Device, list[str]]]:
     """The experiment's back end, and the list in which its warnings gather."""
-    token = trusted_header.set(experiment.header)
-    try:
-        with warning.collecting() as warnings, experiment.backend.start() as device:
-            yield device, warnings
-    finally:
-        trusted_header.reset(token)
+    with (
+        _holding(trusted_header, experiment.header),
+        warning.collecting() as warnings,
+        experiment.backend.start() as device,
+    ):
+        yield device, warnings
 
 
 def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Experiment, dict[str, Image], Model]:
@@ -52,9 +63,10 @@ def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Expe
     with tasks.task("Reading"):
         images = read_inputs(experiment)
         pyramid = pyramid_of(images, experiment.pyramid, device)
-        if experiment.prior:
-            experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
-        model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
+        with _holding(working_space, pyramid.spaces[0]):
+            if experiment.prior:
+                experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
+            model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
     return experiment, images, model
 
 
@@ -111,6 +123,7 @@ def register(
     *,
     fixed_landmarks: Any = None,
     moving_landmarks: Any = None,
+    frame: str | None = None,
     model: Any = None,
     threads: int | None = None,
     overrides: Overrides = (),
@@ -121,7 +134,8 @@ def register(
     """Register two images with the default experiment, changed by `settings`: any of an experiment's keys.
 
     The images are paths, arrays, or nibabel, SimpleITK or priorwarp images. Landmarks are files, `Points` or arrays of
-    RAS mm, and join the likelihood. `model` is a statistical model or its file. The rest are as for `run`.
+    RAS mm, and join the likelihood. `frame` is for their files of bare numbers.
+    `model` is a statistical model or its file. The rest are as for `run`.
     """
     if (fixed_landmarks is None) != (moving_landmarks is None):
         raise ExperimentError("Landmarks come in pairs: give both the fixed and the moving ones.")
@@ -129,7 +143,11 @@ def register(
         if "prior" in settings:
             raise ExperimentError("A model is a prior: give one or the other.")
         settings["prior"] = {"type": "statistical_model", "model": model}
-    landmarks = None if fixed_landmarks is None else {"fixed": fixed_landmarks, "moving": moving_landmarks}
-    experiment = load_experiment({"fixed": fixed, "moving": moving, **settings}, overrides, landmarks=landmarks)
+    landmarks = (
+        None
+        if fixed_landmarks is None
+        else {"fixed": fixed_landmarks, "moving": moving_landmarks} | ({"frame": frame} if frame else {})
+    )
+    experiment = validated(*read_experiment({"fixed": fixed, "moving": moving, **settings}, overrides, landmarks))
     limits = {} if threads is None else {"backend.threads": threads}
     return run(experiment, output, overrides=limits, overwrite=overwrite, progress=progress)

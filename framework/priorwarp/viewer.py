@@ -1,6 +1,7 @@
 """A page of what an experiment's prior believes."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from priorwarp.compute.linear import mix
 from priorwarp.errors import ExperimentError, OutputError
 from priorwarp.experiment.inputs import input_files
-from priorwarp.experiment.loading import Overrides, Source, load_experiment, to_yaml
+from priorwarp.experiment.loading import Overrides, Source, read_experiment, to_yaml, validated
+from priorwarp.experiment.schema import Experiment
 from priorwarp.factors.expansion import expansion
 from priorwarp.files.staging import check_free, staged_file
 from priorwarp.geometry.resample import linear_at
@@ -49,6 +51,16 @@ def _view(field: FieldModel, coefficients: Array, pyramid: Pyramid, planes: list
     return _View(sections, float(squares.mean()) ** 0.5, float(squares.max()) ** 0.5, device.total(folded) / grid.size)
 
 
+def _loaded(source: Source, overrides: Overrides) -> Experiment:
+    """A prior can be seen before there is a moving image."""
+    document, base = read_experiment(source, overrides)
+    if isinstance(data := document.data, Mapping) and "fixed" in data and data.get("moving") is None:
+        prior = data.get("prior")
+        if not (prior.get("landmarks") if isinstance(prior, Mapping) else getattr(prior, "landmarks", None)):
+            document.data = {**data, "moving": data["fixed"], "likelihood": "ncc", "sampler": "map"}
+    return validated(document, base)
+
+
 def show_prior(
     experiment: Source,
     output: str | os.PathLike[str],
@@ -60,7 +72,7 @@ def show_prior(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Write an HTML page of the prior's mean, draws and leading modes on the fixed image. Returns its figures."""
-    experiment, path, tasks = load_experiment(experiment, overrides), Path(output), Progress(progress)
+    experiment, path, tasks = _loaded(experiment, overrides), Path(output), Progress(progress)
     if experiment.prior is None or samples < 1 or modes < 0:
         raise ExperimentError("There is nothing to show: expected a prior, one or more samples, and 0 or more modes.")
     if path.suffix.lower() not in (".html", ".htm") or path.resolve() in map(Path.resolve, input_files(experiment)):

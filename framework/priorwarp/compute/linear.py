@@ -74,10 +74,10 @@ class _AxisMatrix:
         self.device = device
         self.rows, self.columns = matrix.shape
         blocks = []
-        for start in range(0, self.rows, _BLOCK):
+        for start in range(0, self.rows, _BLOCK) if matrix.size >= 2000 else ():
             used = np.flatnonzero(matrix[start : start + _BLOCK].any(axis=0))
             blocks.append((slice(start, start + _BLOCK), slice(used[0], used[-1] + 1) if used.size else slice(0, 1)))
-        if matrix.size < 2000 or 2 * sum(matrix[block].size for block in blocks) > matrix.size:
+        if not blocks or 2 * sum(matrix[block].size for block in blocks) > matrix.size:
             blocks = [(slice(None), slice(None))]
         self.blocks = [(rows, columns, device.asarray(matrix[rows, columns])) for rows, columns in blocks]
 

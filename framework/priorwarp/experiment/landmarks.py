@@ -21,6 +21,10 @@ def _within(points: Points, space: Space, role: str) -> np.ndarray:
     if points.are_planar and not space.is_flat_xy:
         raise InputError(f"{points.name}: expected 3 coordinates for each point. Two suit only an axial slice.")
     found, flipped = (space.from_world(points.coordinates @ m)[:, : space.dim] for m in (np.eye(3), FLIP[:3, :3]))
+    if (
+        height := np.abs(space.from_world(points.coordinates)[:, space.dim :]).max(initial=0)
+    ) > 5 * space.grid.spacing.max() and not points.are_planar:
+        warn(f"{points.name}: points lie up to {height:.3g} mm off the {role} slice, and are projected onto it.")
     outside, grid = ~space.grid.contains(found), space.grid
     if outside.any():
         hint = "With RAS and LPS swapped, all would lie inside." if grid.contains(flipped).all() else _HINT

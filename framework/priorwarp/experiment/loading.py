@@ -80,13 +80,12 @@ def _join(data: dict[str, Any], landmarks: Mapping[str, Any]) -> None:
     data["likelihood"] = terms
 
 
-def load_experiment(
-    source: Source, overrides: Overrides = (), *, landmarks: Mapping[str, Any] | None = None
-) -> Experiment:
-    """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
+def read_experiment(
+    source: Source, overrides: Overrides, landmarks: Mapping[str, Any] | None = None
+) -> tuple[Document, Path]:
+    """Not yet validated, with the folder to which its paths are relative.
 
-    Paths in a file are relative to that file. Other paths are relative to the working directory. `landmarks`
-    holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
+    `landmarks` holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
     """
     if isinstance(source, Experiment):
         document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
@@ -102,6 +101,18 @@ def load_experiment(
         document.set(key, value, place, DEFAULTS)
     if landmarks:
         _join(document.data, landmarks)
+    return document, base
+
+
+def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
+    """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
+
+    Paths in a file are relative to that file. Other paths are relative to the working directory.
+    """
+    return validated(*read_experiment(source, overrides))
+
+
+def validated(document: Document, base: Path) -> Experiment:
     token = base_folder.set(base)
     try:
         return Experiment.build(document.data)

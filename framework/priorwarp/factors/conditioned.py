@@ -38,6 +38,10 @@ class ConditionedFactor(Reparametrised):
             self._known = noise, whitening, whitening @ _power(whitening @ total + _power(noise, 0.5), -1)
         return self._known
 
+    def whitening(self, device: Device) -> np.ndarray:
+        """The matrix that makes the seen values, flattened component by component, N(0, I) beforehand."""
+        return self._matrices(device)[1]
+
     @property
     def size(self) -> int:
         return self.inner.size
@@ -49,7 +53,7 @@ class ConditionedFactor(Reparametrised):
     def total_variance(self, device: Device) -> float:
         nodes = self.domain.resized(self.domain.thinned_shape(30_000))
         rows, basis = self.inner.at(self.points, self.domain, device), self.inner.on(nodes, device)
-        directions = self._matrices(device)[1].reshape(-1, *self.points.T.shape)
+        directions = self.whitening(device).reshape(-1, *self.points.T.shape)
         fields = (basis.apply(rows.adjoint(device.asarray(direction))) for direction in directions)
         return self.inner.total_variance(device) - sum(device.dot(field, field) for field in fields) / nodes.size
 

@@ -1,6 +1,6 @@
 """Landmarks that correspond, in the working coordinates of their images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,12 @@ class Pairs:
     def noise(self, pose: np.ndarray) -> np.ndarray:
         """The covariance of each pair's residual, in the moving space."""
         return self.moving_noise + pose[:-1, :-1] @ self.fixed_noise @ pose[:-1, :-1].T
+
+    def loosened(self, least: float) -> "Pairs":
+        """With a standard deviation of at least this in every direction."""
+        variances, directions = np.linalg.eigh(self.fixed_noise + self.moving_noise)
+        lacking = directions * np.maximum(least**2 - variances, 0)[:, None] @ directions.mT
+        return replace(self, moving_noise=self.moving_noise + lacking)
 
     def observations(self, pose: np.ndarray, is_flow: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where the field is seen under a pose, its values there, and their covariances.

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.geometry.grid import homogeneous, transformed
+from priorwarp.geometry.procrustes import procrustes
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
 from priorwarp.inference.model import Model
@@ -40,13 +42,14 @@ LARGEST = 300_000
 
 
 class _Aligner:
-    def __init__(self, pyramid: Pyramid, rng: np.random.Generator) -> None:
+    def __init__(self, pyramid: Pyramid, rng: np.random.Generator, expected: Warp) -> None:
+        self.expected = expected
         self.pyramid, self.rng, self.optimiser = pyramid, rng, Sampler.build("map")
         # Local correlation, squared, suits any two contrasts and any experiment, so it judges the starts.
         self.judge = [Likelihood.build("ncc")]
 
     def _stage(self, pose: np.ndarray, level: int) -> Stage:
-        return self.pyramid.stage(level, Warp.of_pose(pose, self.pyramid.native, self.pyramid.device))
+        return self.pyramid.stage(level, replace(self.expected, pose=pose))
 
     def refine(
         self,
@@ -103,7 +106,12 @@ class _Aligner:
             homogeneous(np.eye(dim), self.pyramid.originals[1].grid.centre - self.pyramid.native.centre),
             shifted,
         ]
-        scored = self._scored(self._distinct(upright + turned[:TURNS_TRIED], cell), level, 10)
+        starts = upright + turned[:TURNS_TRIED]
+        if self.expected.displacement.any():
+            # The search knows nothing of the prior's mean, so that mean's own rigid motion is taken back out.
+            nodes = fixed.grid.points().reshape(-1, dim)
+            starts = [upright[0], *(pose @ procrustes(self.expected.to_moving(nodes), nodes) for pose in starts)]
+        scored = self._scored(self._distinct(starts, cell), level, 10)
         # An outline is often nearly symmetric. The detail within it, which a finer level shows, is not.
         close = self._distinct([pose for score, pose in scored if score >= CLOSE * scored[0][0]], 2 * cell)
         if len(close) > 1:
@@ -124,8 +132,9 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     pyramid, start = model.pyramid, np.eye(model.domain.dim + 1)
     if model.freedom == "none":
         return start
-    aligner, pairs = _Aligner(pyramid, rng), model.pairs
-    pins = Pins(pairs, pyramid.scales.extent, model.freedom == "affine") if pairs else None
+    aligner, pins = _Aligner(pyramid, rng, expected := model.expected()), None
+    if pairs := model.pairs:
+        pins = Pins(pairs, expected.to_moving(pairs.fixed), pyramid.scales.extent, model.freedom == "affine")
     likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = [*aligner.judge] if pyramid.spaces[1] else []
@@ -133,10 +142,11 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     if pins and (pins.fixes_the_turn or not has_images):
         start = pins.pose if pins.fixes_the_turn else pins.shifted(start)
     elif has_images:
-        start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng).start())
+        start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng, expected).start())
         start = pins.shifted(start) if pins else start
     if (degrees := turn_in_degrees(start)) > TURNED:
         what = "landmarks" if pins and pins.fixes_the_turn else "images"
         warn(f"The {what} match best when turned by {degrees:.0f}° from the headers' orientation. See the report.")
     levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]
-    return aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, model.freedom, 20, pins)
+    pose = aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, model.freedom, 20, pins)
+    return pose if likelihoods else model.likeliest_pose(pose)

@@ -28,19 +28,28 @@ class Fit:
     """What was done on each level, coarsest first, with the trace of the log density."""
 
 
+def _plan(model: Model) -> list[tuple[int, float]]:
+    """Each stage's level and its slack for landmarks. A last stage holds those tighter than half a voxel."""
+    if not model.reads_images:
+        return [(0, 0.0)]
+    pyramid = model.pyramid
+    plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(pyramid.levels))]
+    return plan + [(0, 0.0)] * bool(model.least_noise < 0.9 * plan[-1][1])
+
+
 def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generator, progress: Progress) -> Fit:
     pyramid, prior, device = model.pyramid, model.prior, model.pyramid.device
     coefficients = device.zeros((prior.factor.size if prior else 0,))
-    result = Fit(Warp.of_pose(pose, pyramid.native, device))
-    levels = pyramid.levels if any(likelihood.needs_moving for likelihood in model.likelihoods) else 1
-    for level in reversed(range(levels)):
-        stage, field_model, start = pyramid.stage(level, result.warp), None, {}
+    result = Fit(replace(model.expected(), pose=pose))
+    plan = _plan(model)
+    for number, (level, slack) in enumerate(plan, 1):
+        stage, field_model, start = replace(pyramid.stage(level, result.warp), slack=slack), None, {}
         if prior:
             control = pyramid.control(level)
             factor, kept = prior.factor.coarsened(control.spacing) if level else (prior.factor, slice(None))
             field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
-            start["coefficients"] = coefficients[kept] if result.levels else model.first_guess(factor, pose)
-        with progress.task(f"Level {levels - level} of {levels}") as advance:
+            start["coefficients"] = coefficients[kept] if result.levels else model.first_guess(factor, pose, slack)
+        with progress.task(f"Level {number} of {len(plan)}") as advance:
             pose_model = PoseModel(result.warp.pose, pyramid.region, model.freedom)
             posterior = Posterior(stage, model.likelihoods, pose_model, field_model)
             state, trace = run_chain(sampler, posterior, posterior.origin() | start, sampler.steps(level), rng, advance)

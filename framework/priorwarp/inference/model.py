@@ -1,18 +1,23 @@
 """The components of an experiment, bound to one pair."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from priorwarp.compute.linear import mix
 from priorwarp.compute.sampling import interpolation
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.factors.conditioned import ConditionedFactor
 from priorwarp.factors.factor import Factor
 from priorwarp.geometry.pairs import Pairs
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.pinning import STRAY
+from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.pyramid import Pyramid
+from priorwarp.inference.residuals import Residuals
 from priorwarp.interfaces.gaussian import GaussianField, GaussianPrior
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Prior
@@ -65,19 +70,69 @@ class Model:
         """The landmarks of the prior and of every likelihood."""
         return Pairs.joined(self._given + self._scored)
 
+    @property
+    def reads_images(self) -> bool:
+        return any(likelihood.needs_moving for likelihood in self.likelihoods)
+
+    @property
+    def least_noise(self) -> float:
+        """The smallest standard deviation of any likelihood's landmark, in mm."""
+        pairs = Pairs.joined(self._scored)
+        return math.sqrt(np.linalg.eigvalsh(pairs.noise(np.eye(self.domain.dim + 1))).min()) if pairs else math.inf
+
+    def expected(self) -> Warp:
+        """The map under the prior's mean, with no pose."""
+        device, still = self.pyramid.device, np.eye(self.domain.dim + 1)
+        control = self.pyramid.control(min(1, self.pyramid.coarsest))
+        if self.prior is None or (mean := self.prior.mean(control, device)) is None:
+            return Warp.of_pose(still, self.pyramid.native, device)
+        field = mix(np.linalg.inv(control.axes), mean, device)
+        return Warp(still, control, self.transform.deform(field, device).displacement, device)
+
+    def _regression(self, pairs: Pairs, factor: Factor, pose: np.ndarray) -> tuple[ConditionedFactor, Callable]:
+        """On no more pairs than are quick, and the function from a pose to what the factor has to explain."""
+        assert self.prior is not None
+        device, every = self.pyramid.device, math.ceil(len(pairs.fixed) / MOST_FOR_A_START)
+        points, _, noise = (each[::every] for each in pairs.observations(pose, self.transform.is_flow))
+        mean = self.prior.mean(self.domain, device)
+        usual = 0 if mean is None else device.to_host(interpolation(self.domain, points, device).apply(mean)).T
+
+        def values(pose: np.ndarray) -> np.ndarray:
+            return pairs.observations(pose, self.transform.is_flow)[1][::every] - usual
+
+        if any(isinstance(each, Residuals) and each.robust for each in self.likelihoods):
+            sizes = np.linalg.norm(values(pose), axis=1)
+            noise = noise + np.multiply.outer(
+                (sizes * (sizes > STRAY * np.median(sizes))) ** 2 * 100, np.eye(self.domain.dim)
+            )
+        return ConditionedFactor(factor, points, noise, self.domain), values
+
+    def likeliest_pose(self, pose: np.ndarray) -> np.ndarray:
+        """The pose near this one under which the prior explains the landmarks best, by Gauss-Newton steps."""
+        if self.prior is None or (pairs := self.pairs) is None:
+            return pose
+        regression, values = self._regression(pairs, self.prior.factor, pose)
+        whitening, poses = regression.whitening(self.pyramid.device), PoseModel(pose, self.pyramid.region, self.freedom)
+
+        def residuals(parameters: np.ndarray) -> np.ndarray:
+            return np.append(whitening @ values(poses.linearised(parameters)[0]).T.ravel(), parameters)
+
+        found = np.zeros(poses.size)
+        for _ in range(4):
+            here = residuals(found)
+            slopes = np.array([residuals(found + step) - here for step in 1e-6 * np.eye(poses.size)]) / 1e-6
+            found -= np.linalg.lstsq(slopes.T, here)[0]
+        return poses.linearised(found)[0]
+
     def condition(self, pose: np.ndarray) -> None:
         """Turn a prior with landmarks into their regression. That holds for one pose, which is then no longer free."""
         if self._given and isinstance(self.prior, GaussianField):
             process = self.prior.process.conditioned(*self._given[0].observations(pose, self.transform.is_flow))
             self.prior, self.freedom = GaussianField.of(process, self.pyramid.device), "none"
 
-    def first_guess(self, factor: Factor, pose: np.ndarray) -> Array:
+    def first_guess(self, factor: Factor, pose: np.ndarray, slack: float) -> Array:
         """Coefficients of a part of the prior's factor: the regression on the likelihoods' landmarks, or zero."""
-        pairs, device = Pairs.joined(self._scored), self.pyramid.device
-        if pairs is None or self.prior is None:
-            return device.zeros((factor.size,))
-        every = math.ceil(len(pairs.fixed) / MOST_FOR_A_START)
-        points, values, noise = (each[::every] for each in pairs.observations(pose, self.transform.is_flow))
-        if (mean := self.prior.mean(self.domain, device)) is not None:
-            values = values - device.to_host(interpolation(self.domain, points, device).apply(mean)).T
-        return ConditionedFactor(factor, points, noise, self.domain).centre(values, device)
+        if (pairs := Pairs.joined(self._scored)) is None:
+            return self.pyramid.device.zeros((factor.size,))
+        regression, values = self._regression(pairs.loosened(slack), factor, pose)
+        return regression.centre(values(pose), self.pyramid.device)

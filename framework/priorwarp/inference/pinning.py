@@ -11,6 +11,7 @@ from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.pairs import Pairs
 from priorwarp.geometry.procrustes import procrustes
 from priorwarp.inference.landmarks import PairEvaluator
+from priorwarp.inference.residuals import Residuals
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.likelihood import Evaluator, Likelihood
 
@@ -23,12 +24,13 @@ STRAY = 3.0
 class Pins:
     """`pose` is the rigid fit or, with enough points, the similarity, in which stray pairs count for little."""
 
-    def __init__(self, pairs: Pairs, extent: float, may_scale: bool) -> None:
-        self.pairs, self.weights = pairs, np.ones(len(pairs.fixed))
+    def __init__(self, pairs: Pairs, sources: np.ndarray, extent: float, may_scale: bool) -> None:
+        """`sources` are the fixed points under the prior's mean."""
+        self.pairs, self.sources, self.weights = pairs, sources, np.ones(len(pairs.fixed))
         least, dim = DEFORMATION * extent, pairs.fixed.shape[1]
         for _ in range(8):
-            self.pose = procrustes(pairs.fixed, pairs.moving, self.weights, may_scale and len(self.weights) > dim)
-            misses = np.linalg.norm(transformed(self.pose, pairs.fixed) - pairs.moving, axis=1)
+            self.pose = procrustes(sources, pairs.moving, self.weights, may_scale and len(self.weights) > dim)
+            misses = np.linalg.norm(transformed(self.pose, sources) - pairs.moving, axis=1)
             self.slack = max(least, float(np.median(misses)) / math.sqrt(dim))
             self.weights = 1 / (1 + (misses / (STRAY * self.slack)) ** 2 / dim) ** 2
 
@@ -41,7 +43,7 @@ class Pins:
 
     def shifted(self, pose: np.ndarray) -> np.ndarray:
         """Another pose, moved onto the landmarks."""
-        miss = np.average(self.pairs.moving - transformed(pose, self.pairs.fixed), 0, self.weights)
+        miss = np.average(self.pairs.moving - transformed(pose, self.sources), 0, self.weights)
         return homogeneous(np.eye(len(miss)), miss) @ pose
 
     def likelihood(self) -> Likelihood:
@@ -54,4 +56,4 @@ class _Loose(Likelihood):
     pairs: Annotated[Pairs, pydantic.SkipValidation]
 
     def bind(self, stage: Stage) -> Evaluator:
-        return PairEvaluator(self.pairs, stage)
+        return PairEvaluator(self.pairs, stage, Residuals())

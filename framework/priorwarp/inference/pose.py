@@ -46,6 +46,8 @@ class PoseModel:
 
     def linearised(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The homogeneous matrix, and its derivative with respect to each parameter."""
+        if not self.size:
+            return self.start, self.generators
         dim = len(self.centre)
         step = np.tensordot(parameters, self.generators, 1)
         half = np.linalg.inv(np.eye(dim) - step[:dim, :dim] / 2)

@@ -1,7 +1,8 @@
 """The pipeline from a state to its log density, and back to its gradient."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.stage import Stage
-from priorwarp.interfaces.likelihood import Likelihood
+from priorwarp.interfaces.likelihood import Evaluator, Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Position
 from priorwarp.interfaces.sampler import Target
 from priorwarp.interfaces.transform import Deformation, Transform
 from priorwarp.loops import Array
+
+if TYPE_CHECKING:
+    from priorwarp.inference.linearised import Linearised
 
 CONCENTRATION = 16
 """Information gathers at edges, where it exceeds its mean over the domain by some such factor."""
@@ -28,117 +32,161 @@ class FieldModel:
         self.prior, self.transform, self.control, self.device = prior, transform, control, prior.device
         self.basis = prior.factor.on(control, self.device)
         self.mean = prior.mean(control, self.device)
-        self._to_steps = np.linalg.inv(control.axes)
+        self.to_steps = np.linalg.inv(control.axes)
 
     def field(self, coefficients: Array) -> Array:
         """In steps of the control grid."""
         field = self.basis.apply(coefficients)
         if self.mean is not None:
             self.device.elementwise(self.device.xp.add, field, self.mean, out=field)
-        return mix(self._to_steps, field, self.device)
+        return mix(self.to_steps, field, self.device)
+
+    def change(self, coefficients: Array) -> Array:
+        """The field less its mean."""
+        return mix(self.to_steps, self.basis.apply(coefficients), self.device)
 
     def adjoint(self, field: Array) -> Array:
-        return self.basis.adjoint(mix(self._to_steps.T, field, self.device))
+        return self.basis.adjoint(mix(self.to_steps.T, field, self.device))
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
-    """The map at one position, with what its derivatives need."""
+class Point:
+    """The map at one position, with what its derivatives need.
+
+    A *shift* is a small change of the map at the control nodes, in their steps and before the pose.
+    """
 
     warp: Warp
     pose_derivatives: np.ndarray
     deformation: Deformation | None
 
+    @property
+    def to_moving(self) -> np.ndarray:
+        """The matrix from shifts to the moving world."""
+        return self.warp.pose[:-1, :-1] @ self.warp.control.axes
+
+    def pose_shifts(self) -> np.ndarray:
+        """For each of the pose's parameters, the matrix from a displaced node (with a 1 appended) to its shift."""
+        return np.linalg.inv(self.to_moving) @ (self.pose_derivatives @ self.warp.control.affine)[:, :-1]
+
 
 class Posterior(Target):
-    """Prior times likelihoods, over the blocks "pose" (unless it is held) and "coefficients" (if there is a field)."""
+    """Prior times likelihoods, over the blocks "pose" (unless it is held) and "coefficients" (if there is a field).
 
-    def __init__(self, stage: Stage, likelihoods: Sequence[Likelihood], pose: PoseModel, field: FieldModel | None):
-        self.device, self.pose, self.field = stage.device, pose, field
+    Without a field, the stage's own deformation is held.
+
+    With `frees_noise`, the block "noise" has an entry for each likelihood whose noise is uncertain.
+    """
+
+    def __init__(
+        self,
+        stage: Stage,
+        likelihoods: Sequence[Likelihood],
+        pose: PoseModel,
+        field: FieldModel | None,
+        frees_noise: bool = False,
+    ) -> None:
+        self.device, self.pose, self.field, self.stage = stage.device, pose, field, stage
         self.control = field.control if field else stage.warp.control
         self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
-        self._indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)
-        self._to_sites: list[LinearMap] = [
+        self.noises = {n: each.noise for n, (_, each) in enumerate(self.terms) if each.noise and frees_noise}
+        self.indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)
+        self.to_sites: list[LinearMap] = [
             interpolation(self.control, evaluator.site.where, self.device) for _, evaluator in self.terms
         ]
 
     def origin(self) -> Position:
         """The prior's centre: the starting pose and no deformation."""
-        sizes = ({"pose": self.pose.size} if self.pose.size else {}) | (self.field.prior.blocks if self.field else {})
-        return {name: self.device.zeros((size,)) for name, size in sizes.items()}
+        sizes = {"pose": self.pose.size, **(self.field.prior.blocks if self.field else {}), "noise": len(self.noises)}
+        return {name: self.device.zeros((size,)) for name, size in sizes.items() if size}
 
-    def _at(self, position: Position) -> _Point:
+    def at(self, position: Position) -> Point:
         parameters = self.device.to_host(position["pose"]) if self.pose.size else np.zeros(0)
         pose, derivatives = self.pose.linearised(parameters)
         if self.field is None:
-            still = self.device.zeros((self.control.dim, *self.control.shape))
-            return _Point(Warp(pose, self.control, still, self.device), derivatives, None)
+            return Point(replace(self.stage.warp, pose=pose), derivatives, None)
         deformation = self.field.transform.deform(self.field.field(position["coefficients"]), self.device)
-        return _Point(Warp(pose, self.control, deformation.displacement, self.device), derivatives, deformation)
+        return Point(Warp(pose, self.control, deformation.displacement, self.device), derivatives, deformation)
 
     def warp(self, position: Position) -> Warp:
-        return self._at(position).warp
+        return self.at(position).warp
 
-    def _positions(self, point: _Point, term: int) -> Array:
-        return self._to_sites[term].apply(point.warp.nodes(self.terms[term][1].site.frame))
+    def evaluators(self, position: Position) -> list[Evaluator]:
+        """Each term's, at the position's noise."""
+        found = [evaluator for _, evaluator in self.terms]
+        for entry, (term, noise) in enumerate(self.noises.items()):
+            found[term] = found[term].with_noise(min(max(noise.spread * float(position["noise"][entry]), -20), 20))
+        return found
+
+    def positions(self, point: Point, term: int) -> Array:
+        return self.to_sites[term].apply(point.warp.nodes(self.terms[term][1].site.frame))
 
     def _log_prior(self, position: Position) -> float:
-        pose = -0.5 * self.device.dot(position["pose"], position["pose"]) if self.pose.size else 0.0
-        return pose + (self.field.prior.log_density(position) if self.field else 0.0)
+        plain = sum(self.device.dot(position[name], position[name]) for name in ("pose", "noise") if name in position)
+        return -0.5 * plain + (self.field.prior.log_density(position) if self.field else 0.0)
 
     def log_density(self, position: Position) -> float:
-        point = self._at(position)
+        point = self.at(position)
         return self._log_prior(position) + sum(
-            weight * evaluator.log_density(self._positions(point, term))
-            for term, (weight, evaluator) in enumerate(self.terms)
+            self.terms[term][0] * evaluator.log_density(self.positions(point, term))
+            for term, evaluator in enumerate(self.evaluators(position))
         )
 
-    def _pull(self, point: _Point, forces: Sequence[Array]) -> Position:
-        """The adjoint: from a derivative with respect to each term's positions to one for each block."""
-        device, dim, warp = self.device, self.control.dim, point.warp
-        to_moving = (warp.pose @ self.control.affine)[:dim, :dim]
-        total = None if self.terms else device.zeros(warp.displacement.shape)
-        for (weight, evaluator), to_site, force in zip(self.terms, self._to_sites, forces, strict=True):
-            to_frame = evaluator.site.frame[:dim, :dim] @ to_moving
-            on_nodes = mix(weight * to_frame.T, to_site.adjoint(force), device)
+    def gathered(self, point: Point, forces: Sequence[Array], power: float = 1.0) -> Array:
+        """From a derivative by each term's positions to one by the shifts. Weights are raised to `power`."""
+        total = None
+        for (weight, evaluator), to_site, force in zip(self.terms, self.to_sites, forces, strict=True):
+            to_frame = evaluator.site.frame[:-1, :-1] @ point.to_moving
+            on_nodes = mix(weight**power * to_frame.T, to_site.adjoint(force), self.device)
             total = on_nodes if total is None else total + on_nodes
-        assert total is not None
-        result = {}
+        return self.device.zeros(point.warp.displacement.shape) if total is None else total
+
+    def pulled(self, point: Point, force: Array) -> Position:
+        """From a derivative by the shifts to one for the pose and the coefficients."""
+        device, result = self.device, {}
         if self.pose.size:
-            moved, flat = device.elementwise(device.xp.add, self._indices, warp.displacement), total.reshape(dim, -1)
+            moved = device.elementwise(device.xp.add, self.indices, point.warp.displacement)
+            flat = force.reshape(len(force), -1)
             columns = [device.dots(flat, axis.reshape(-1)) for axis in moved]
             moments = np.column_stack([*columns, device.to_host(flat.sum(axis=1))])
-            changes = np.linalg.inv(to_moving) @ (point.pose_derivatives @ self.control.affine)[:, :dim]
-            result["pose"] = device.asarray((changes * moments).sum(axis=(1, 2)))
+            result["pose"] = device.asarray((point.pose_shifts() * moments).sum(axis=(1, 2)))
         if self.field and point.deformation:
-            result["coefficients"] = self.field.adjoint(point.deformation.adjoint(total))
+            result["coefficients"] = self.field.adjoint(point.deformation.adjoint(force))
         return result
 
     def gradient(self, position: Position) -> tuple[float, Position]:
-        point, value, forces = self._at(position), self._log_prior(position), []
-        for term, (weight, evaluator) in enumerate(self.terms):
-            density, force = evaluator.gradient(self._positions(point, term))
-            value += weight * density
+        point, value, forces, evaluators = self.at(position), self._log_prior(position), [], self.evaluators(position)
+        for term, evaluator in enumerate(evaluators):
+            density, force = evaluator.gradient(self.positions(point, term))
+            value += self.terms[term][0] * density
             forces.append(force)
-        gradient = self._pull(point, forces)
+        gradient = self.pulled(point, self.gathered(point, forces))
         if self.pose.size:
             gradient["pose"] -= position["pose"]
         if self.field:
             for name, block in self.field.prior.gradient(position).items():
                 self.device.elementwise(self.device.xp.add, gradient[name], block, out=gradient[name])
+        if self.noises:
+            slopes = [self.terms[n][0] * noise.spread * evaluators[n].noise_slope for n, noise in self.noises.items()]
+            gradient["noise"] = self.device.asarray(slopes) - position["noise"]
         return value, gradient
+
+    def noise_information(self) -> Array:
+        return self.device.asarray(
+            [self.terms[n][0] * each.spread**2 * each.information for n, each in self.noises.items()]
+        )
 
     def precision(self, position: Position) -> Position:
         """1 + information × the mean squared motion of each parameter, with the data's information spread evenly.
 
         The information is the empirical Fisher's, the sum of squared gradients, which every gradient provides.
         """
-        point, dim, information = self._at(position), self.control.dim, 0.0
+        point, dim, information = self.at(position), self.control.dim, 0.0
         for term, (weight, evaluator) in enumerate(self.terms):
-            _, force = evaluator.gradient(self._positions(point, term))
+            _, force = evaluator.gradient(self.positions(point, term))
             per_mm = abs(np.linalg.det(evaluator.site.frame)) ** (2 / dim)
             information += weight * per_mm * self.device.dot(force, force) / dim
-        result = {}
+        result = {"noise": 1 + self.noise_information()} if self.noises else {}
         if self.pose.size:
             motion = self.pose.mean_squared_motion(point.pose_derivatives)
             result["pose"] = self.device.asarray(1 + information * motion)
@@ -146,3 +194,8 @@ class Posterior(Target):
             variances = self.device.asarray(self.field.prior.factor.variances())
             result["coefficients"] = 1 + CONCENTRATION * information * variances
         return result
+
+    def information(self, position: Position) -> "Linearised":
+        from priorwarp.inference.linearised import Linearised
+
+        return Linearised(self, position)

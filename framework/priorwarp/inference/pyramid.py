@@ -39,6 +39,12 @@ class Scales:
     grid: Grid
     """The fixed image's."""
 
+    @classmethod
+    def of(cls, grid: Grid, detail: np.ndarray | None = None) -> "Scales":
+        return cls(
+            _geometric_mean(grid.spacing if detail is None else detail), _geometric_mean(grid.extent), grid.dim, grid
+        )
+
 
 def _geometric_mean(values: np.ndarray) -> float:
     return float(np.exp(np.log(values).mean()))
@@ -110,7 +116,7 @@ class Pyramid:
 
     @property
     def scales(self) -> Scales:
-        return Scales(_geometric_mean(self.finest), _geometric_mean(self.native.extent), self.native.dim, self.native)
+        return Scales.of(self.native, self.finest)
 
     def spacing(self, level: int) -> np.ndarray:
         return np.maximum(self.finest, self.finest.min() * 2**level)

@@ -29,6 +29,8 @@ class Stage:
     level: int = 0
     share: float = 1.0
     """What a voxel counts for: less than 1 where the images are oversampled."""
+    slack: float = 0.0
+    """Landmarks count as no more precise than this, in mm. Tight ones would keep the optimiser from the intensities."""
 
     @property
     def device(self) -> Device:

@@ -38,10 +38,26 @@ class Curvature(ABC):
         """R noise, where R Rᵀ = H: white noise of `noise_shape` comes out with covariance H."""
 
 
+@dataclass(frozen=True)
+class Noise:
+    """A noise level with a log-normal prior."""
+
+    median: float
+    """In the data's units."""
+    spread: float
+    """The standard deviation of its logarithm."""
+    information: float
+    """Fisher's, about its logarithm: twice the number of Gaussian residuals."""
+
+
 class Evaluator(ABC):
     """A likelihood bound to one stage. Positions are the map at the site: (dim, *grid.shape), or (dim, n)."""
 
     site: Site
+    noise: "Noise | None" = None
+    """Set if its noise level is uncertain. The state then has an entry for it, and the core calls `with_noise`."""
+    noise_slope: float = 0.0
+    """What its last `gradient` found for the derivative with respect to `with_noise`'s argument."""
 
     @abstractmethod
     def log_density(self, positions: Array) -> float:
@@ -52,6 +68,10 @@ class Evaluator(ABC):
         raise NotImplementedError
 
     def curvature(self, positions: Array) -> Curvature:
+        raise NotImplementedError
+
+    def with_noise(self, log_factor: float) -> "Evaluator":
+        """A copy with the noise multiplied by exp(log_factor), whose density includes what that changes."""
         raise NotImplementedError
 
 

@@ -11,6 +11,17 @@ from priorwarp.interfaces.prior import Position
 from priorwarp.plugin.component import Component
 
 
+class Information(ABC):
+    """What the data add to the prior's precision I near a position: a semi-definite matrix over the blocks."""
+
+    @abstractmethod
+    def apply(self, direction: Position) -> Position: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Position:
+        """Gaussian noise with this matrix as its covariance."""
+
+
 class Target(ABC):
     """An unnormalised density over named blocks."""
 

@@ -14,6 +14,7 @@ from priorwarp.experiment.document import Document
 from priorwarp.experiment.loading import explain
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Space
+from priorwarp.inference.pyramid import Scales
 from priorwarp.interfaces.backend import Backend
 from priorwarp.interfaces.kernel import Kernel
 from priorwarp.models.cohort import check_memory
@@ -40,6 +41,12 @@ def _kernel(source: Any) -> Kernel:
 def _stacked_modes(model: StatisticalModel, kernel: Kernel, rank: int | None, tolerance: float) -> np.ndarray:
     """The model's modes and then the kernel's, at the model's points."""
     domain = model.reference.grid if isinstance(model.reference, Space) else model.points
+    box = (
+        domain
+        if isinstance(domain, Grid)
+        else Grid.around(domain, np.eye(model.dim) * np.ptp(domain, axis=0).max() / 64)
+    )
+    kernel = kernel.resolved(Scales.of(box))
     remedy = "Pass a smaller --rank, or give the kernel to the statistical_model prior, which needs no stored modes."
     with Backend.build("cpu").start() as device:
         process = Process.of(kernel, domain, rank=rank, tolerance=tolerance, device=device)

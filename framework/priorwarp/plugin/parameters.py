@@ -10,14 +10,27 @@ import numpy as np
 import pydantic
 from numpy.typing import ArrayLike
 
-from priorwarp.errors import ExperimentError, nearest
+from priorwarp.errors import ExperimentError, InputError, nearest
 from priorwarp.files.images import read_image
-from priorwarp.geometry.image import Image
+from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
 from priorwarp.plugin.component import Settings, reject
 
 base_folder: ContextVar[Path] = ContextVar("base_folder", default=Path())
 """What relative paths are relative to, while an experiment is validated."""
+working_space: ContextVar[Space | None] = ContextVar("working_space", default=None)
+"""The fixed image's, while a prior is bound to it."""
+
+
+def check_placed(space: Space, name: str) -> None:
+    """Refuse a component's image or field that does not lie where the running experiment's fixed image does."""
+    if (fixed := working_space.get()) is None or space.dim != fixed.dim:
+        return
+    if space.dim == 2 and abs(space.frame[:3, 2] @ fixed.frame[:3, 2]) < 0.99:
+        raise InputError(f"{name}: its slice is not parallel to the fixed image's.")
+    probes = fixed.grid.resized(fixed.grid.thinned_shape(1000)).points()
+    if not space.grid.contains(probes).any() and not fixed.grid.contains(space.grid.centre):
+        raise InputError(f"{name} lies wholly outside the fixed image. Compare their headers' origins.")
 
 
 def _input_file(value: Any) -> Path:
@@ -47,8 +60,8 @@ def _placed_image(value: Any) -> Image | Path:
 
 
 def _points_source(value: Any) -> Points | Path:
-    if isinstance(value, np.ndarray):
-        return Points(value)
+    if isinstance(value, np.ndarray | list | tuple):
+        return Points(np.asarray(value, dtype=float))
     return value if isinstance(value, Points) else _input_file(value)
 
 
@@ -106,13 +119,15 @@ def for_dimension(values: ArrayLike, dim: int, what: str) -> np.ndarray:
 
 def vector_function(source: Any) -> Callable[[np.ndarray], np.ndarray]:
     """`Vectors` as a function from points (n, dim) to vectors (n, dim)."""
-    from priorwarp.files.fields import read_field
+    from priorwarp.files.fields import VectorField, read_field
 
     source = _vectors(source)
     if isinstance(source, tuple):
         return lambda x: np.broadcast_to(for_dimension(source, x.shape[1], "A constant vector"), x.shape)
-    if not callable(source):
-        return read_field(source.file, source.convention) if isinstance(source, FieldFile) else read_field(source)
+    if not callable(source) or isinstance(source, VectorField):
+        field = read_field(source.file, source.convention) if isinstance(source, FieldFile) else read_field(source)
+        check_placed(field.space, field.name)
+        return field
 
     def checked(x: np.ndarray) -> np.ndarray:
         if (vectors := np.asarray(source(x), dtype=float)).shape != x.shape or not np.isfinite(vectors).all():

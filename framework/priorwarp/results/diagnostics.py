@@ -78,7 +78,7 @@ def landmark_misses(warp: Warp, pairs: Pairs) -> dict[str, Any]:
     residuals = stages["after"] - pairs.moving
     scores = np.sqrt(np.einsum("na,nab,nb->n", residuals, np.linalg.inv(pairs.noise(warp.pose)), residuals))
     # A wrong pair can be fitted all the same, and then shows only in how far the pose alone leaves it.
-    far = misses["aligned"] > 5 * max(np.median(misses["aligned"]), 2 * warp.control.spacing.max())
+    far = misses["aligned"] > 5 * max(np.median(misses["aligned"]), 0.75 * warp.control.spacing.min())
     if (doubtful := np.flatnonzero(far | (scores > 5) & (misses["after"] > warp.control.spacing.min() / 2))).size:
         worst = doubtful[misses["aligned"][doubtful].argmax()]
         warn(

@@ -36,6 +36,8 @@ class CPU(Backend):
 
 def _slices(length: int, cost: float, thinnest: int = 1) -> list[slice]:
     """Even slices of range(length). Their number is a power of two, which suits most numbers of threads."""
+    if cost < 2 * _GRAIN:
+        return [slice(0, length)]
     most = max(1, min(length // thinnest, int(cost / _GRAIN), 32))
     count = 1 << (most.bit_length() - 1)
     return [slice(*ends) for ends in itertools.pairwise(length * part // count for part in range(count + 1))]
@@ -58,7 +60,7 @@ class _Threads(Device):
 
     def _each(self, task: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
         if len(parts) <= 1:
-            return [task(part) for part in parts]
+            return list(map(task, parts))
         results: list[Any] = [None] * len(parts)
         queue = enumerate(parts)
 

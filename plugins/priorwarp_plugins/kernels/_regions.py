@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorwarp import Grid, Image, InputError
+from priorwarp import Grid, Image, InputError, check_placed
 
 MOST_LABELS = 256
 
@@ -23,6 +23,7 @@ class Share:
         """`squares` is boolean for a hard region."""
         from scipy.ndimage import find_objects, gaussian_filter
 
+        check_placed(image.space, image.name)
         grid = image.space.grid
         sigma = blend / grid.spacing
         [tight] = find_objects((squares > 0).view(np.uint8))

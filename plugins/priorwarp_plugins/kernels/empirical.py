@@ -16,7 +16,7 @@ class Empirical(Kernel):
 
     @functools.cached_property
     def _functions(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return [field if isinstance(field, VectorField) else vector_function(field) for field in self.fields]
+        return list(map(vector_function, self.fields))
 
     def _contrasts(self, values: np.ndarray) -> np.ndarray:
         """n - 1 combinations of the n fields, whose outer products add up to the covariance."""

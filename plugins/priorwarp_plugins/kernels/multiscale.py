@@ -18,7 +18,7 @@ class Multiscale(Centred):
     decay: Positive = 0.5
     """Each level's amplitude, as a share of the last one's."""
 
-    def _sum(self, dim: int) -> Kernel:
+    def as_sum(self, dim: int) -> Kernel:
         def level(j: int) -> Kernel:
             shrink = tuple(map(tuple, 2.0**j * np.eye(dim)))
             return Warped(kernel=self.decay ** (2 * j) * self.kernel, matrix=shrink, centre=tuple(self.origin(dim)))
@@ -26,7 +26,7 @@ class Multiscale(Centred):
         return Sum(terms=(self.kernel, *map(level, range(1, self.levels))))
 
     def covariance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._sum(x.shape[1])(x, y)
+        return self.as_sum(x.shape[1])(x, y)
 
     def factor(self, domain: Grid, tolerance: float) -> Factor:
-        return self._sum(domain.dim).factor(domain, tolerance)
+        return self.as_sum(domain.dim).factor(domain, tolerance)

@@ -1,5 +1,4 @@
 import functools
-import itertools
 import math
 from typing import Annotated
 
@@ -8,6 +7,10 @@ import pydantic
 
 from priorwarp import Correlation, Factor, Grid, Kernel
 
+from .diagonal import Diagonal
+from .lifted import Mixing
+from .multiscale import Multiscale
+from .scaled import Scaled
 from .sum import Sum
 
 
@@ -34,10 +37,29 @@ class Product(Kernel):
         return math.prod(variances), list(map(_times, *correlations))
 
     def factor(self, domain: Grid, tolerance: float) -> Factor:
-        if len(self.terms) == 1:
-            return self.terms[0].factor(domain, tolerance)
-        # Sums of separable kernels multiply out into one.
-        choices = [term.terms if isinstance(term, Sum) else (term,) for term in self.terms]
-        if 1 < math.prod(map(len, choices)) <= 16 and all(k.separable(domain) for k in itertools.chain(*choices)):
-            return Sum(terms=tuple(Product(terms=t) for t in itertools.product(*choices))).factor(domain, tolerance)
-        return super().factor(domain, tolerance)
+        whole: Kernel | None = self.terms[0]
+        for term in self.terms[1:]:
+            whole = whole and _multiplied(whole, term, domain)
+        return (
+            whole.factor(domain, tolerance)
+            if whole and not self.separable(domain)
+            else super().factor(domain, tolerance)
+        )
+
+
+def _multiplied(a: Kernel, b: Kernel, domain: Grid) -> Kernel | None:
+    """a · b with the product taken inside their combinators, if it is separable wherever it ends up."""
+    if a.separable(domain):
+        return Product(terms=(a, b)) if b.separable(domain) else _multiplied(b, a, domain)
+    if not b.is_scalar(domain.dim):
+        return _multiplied(b, a, domain) if a.is_scalar(domain.dim) else None
+    if isinstance(a, Multiscale):
+        a = a.as_sum(domain.dim)
+    if isinstance(a, Scaled | Mixing):
+        inner = _multiplied(a.kernel, b, domain)
+        return inner and a.replace(kernel=inner)
+    if isinstance(a, Sum | Diagonal):
+        key = "terms" if isinstance(a, Sum) else "kernels"
+        parts = [_multiplied(part, b, domain) for part in getattr(a, key)]
+        return a.replace(**{key: parts}) if all(parts) else None
+    return None

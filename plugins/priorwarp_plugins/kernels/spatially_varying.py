@@ -15,6 +15,7 @@ from priorwarp import (
     Settings,
     StackedFactor,
     read_image,
+    warn,
     weighted_factor,
 )
 
@@ -69,11 +70,8 @@ class SpatiallyVarying(Kernel):
 
     def resolved(self, scales: Scales) -> Self:
         corners = scales.grid.spanned((2,) * scales.dim).points().reshape(-1, scales.dim)
-        probes = scales.grid.resized(scales.grid.thinned_shape(1000)).points().reshape(-1, scales.dim)
         for _, share in self._parts:
             share.at(corners, False)
-            if not share.grid.contains(probes).any() and not scales.grid.contains(share.grid.centre):
-                raise InputError(f"{share.name} lies wholly outside the fixed image. Compare their headers' origins.")
         is_covered = all(share.grid.contains(corners).all() for _, share in self._parts)
         return super().resolved(scales).replace(beyond=self.beyond or ("edge" if is_covered else "empty"))
 
@@ -92,4 +90,11 @@ class SpatiallyVarying(Kernel):
         def part(kernel: Kernel, weight: np.ndarray) -> Factor:
             return weighted_factor(domain, lambda on: kernel.factor(on, tolerance), weight.reshape(domain.shape))
 
-        return StackedFactor([part(*each) for each in self._weights(domain.points().reshape(-1, domain.dim))])
+        weights = self._weights(domain.points().reshape(-1, domain.dim))
+        for (_, share), (_, weight) in zip(self._parts, weights, strict=False):
+            if not weight.any():
+                warn(
+                    f"{share.name}: a region holds none of the field's nodes, so its kernel has no effect. "
+                    "Give a `blend`, or a smaller `pyramid.control_step`."
+                )
+        return StackedFactor([part(*each) for each in weights])

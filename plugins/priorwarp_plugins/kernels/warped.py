@@ -3,7 +3,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorwarp import Factor, Grid, Kernel, Matrix, Vectors, homogeneous, vector_function, warped_factor
+from priorwarp import Correlation, Factor, Grid, Kernel, Matrix, Vectors, homogeneous, vector_function, warped_factor
 
 from ._placed import Centred
 from .lifted import square
@@ -36,6 +36,17 @@ class Warped(Centred):
 
     def covariance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.kernel(self._mapped(x), self._mapped(y))
+
+    def separable(self, domain: Grid) -> tuple[float, list[Correlation]] | None:
+        moved = Grid(domain.shape, self._affine(domain.dim) @ domain.affine)
+        if self.displacement is not None or not moved.spacing.all() or not moved.is_parallel(domain):
+            return None
+
+        def stretched(correlation: Correlation, by: float) -> Correlation:
+            return lambda x, y: correlation(by * x, by * y)
+
+        found = self.kernel.separable(moved)
+        return (found[0], list(map(stretched, found[1], moved.spacing / domain.spacing))) if found else None
 
     def factor(self, domain: Grid, tolerance: float) -> Factor:
         mapping = self._affine(domain.dim) if self.displacement is None else self._mapped
