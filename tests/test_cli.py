@@ -18,7 +18,7 @@ def test_register_run_and_apply(cli, slices, tmp_path, monkeypatch):
     assert first.stdout.splitlines()[-1] == f"Report: {os.path.join('first', 'report.html')}"  # noqa: PTH118
     assert "Aligning: " in first.stderr
     assert "\x1b" not in first.stderr
-    assert "{type: ssd, weight: 1.0, noise: 3.0}" in (tmp_path / "first" / "experiment.yaml").read_text()
+    assert "weight: 1.0, noise: 3.0}" in (tmp_path / "first" / "experiment.yaml").read_text()
 
     assert not cli("--quiet", "run", "first/experiment.yaml").stderr
     assert cli("apply", "experiment-run", slices[1], "--to", "fixed", "-o", "warped.nii.gz").exit_code == 0

@@ -20,6 +20,7 @@ from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
 from priorwarp.geometry.warp import Warp
 from priorwarp.interfaces.backend import Backend
+from priorwarp.results.draws import Draws
 from priorwarp.warning import warn
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,8 @@ class Run:
     """With `pose` and `control`, the parts of a `Warp`."""
     summary: dict[str, Any]
     folder: Path | None = None
+    draws: Draws | None = None
+    """Only if the sampler drew from the posterior."""
 
     def __repr__(self) -> str:
         return f"Run({self.fixed.shape} to {self.moving.shape}, folder={self.folder})"
