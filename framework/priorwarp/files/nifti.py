@@ -1,5 +1,6 @@
 """NIfTI through nibabel, with the geometry that ITK would read from the same header."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def from_nibabel(image: Any, name: str, prefer: str) -> Image:
     return Image(data, affine, name)
 
 
-def write(path: Path, data: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:
+def _to_nibabel(data: np.ndarray, affine: np.ndarray, intent: str = "none") -> Any:
     image = nibabel.Nifti1Image(data, affine, dtype=data.dtype)
     image.header.set_qform(affine, code=1)
     # Readers that find both forms shun a sheared sform, and the qform cannot hold a shear.
@@ -65,10 +66,31 @@ def write(path: Path, data: np.ndarray, affine: np.ndarray, intent: str = "none"
     image.header.set_sform(affine, code=1)
     image.header.set_xyzt_units("mm")
     image.header.set_intent(intent)
+    return image
+
+
+def _created(path: Path) -> Any:
     # ISA-L compresses several times faster than zlib, which would take a quarter of a whole run.
-    with (
-        igzip.GzipFile(path, "wb", compresslevel=1, mtime=0)
-        if path.suffix.lower() == ".gz"
-        else path.open("wb") as file
-    ):
-        image.to_stream(file)
+    return igzip.GzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix.lower() == ".gz" else path.open("wb")
+
+
+def write(path: Path, data: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:
+    with _created(path) as file:
+        _to_nibabel(data, affine, intent).to_stream(file)
+
+
+def write_channels(
+    path: Path,
+    channels: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    affine: np.ndarray,
+    slope: float,
+) -> None:
+    """A 4-D image that is never whole in memory. Readers multiply its values by `slope`."""
+    header = _to_nibabel(np.broadcast_to(np.zeros((), dtype), shape), affine).header
+    header.set_slope_inter(slope, 0)
+    with _created(path) as file:
+        header.write_to(file)
+        for channel in channels:
+            file.write(channel.tobytes("F"))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -105,6 +106,11 @@ def _labelled(points: Points) -> list[list[str]]:
 
 def to_table(points: Points, delimiter: str) -> str:
     return table_text([["label", *"lps"], *_labelled(points)], delimiter)
+
+
+def to_draws_table(draws: Iterable[Points], delimiter: str) -> str:
+    rows = ([str(draw), *row] for draw, points in enumerate(draws) for row in _labelled(points))
+    return table_text(itertools.chain([["draw", "label", *"lps"]], rows), delimiter)
 
 
 def to_scalismo_csv(points: Points) -> str:

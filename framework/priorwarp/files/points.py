@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ FORMATS = {
     **dict.fromkeys(FRAMES, (".txt", ".csv", ".tsv", ".pts")),
 }
 """How the name of a file of each format may end. The first format that suits a name is its default."""
+
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
 
 _NO_FRAME = (
     "expected a header row that names the frame: l,p,s or r,a,s (or x,y,z, which is LPS), in mm. For bare numbers, "
@@ -115,6 +118,23 @@ def check_points_name(path: Path, format: str | None = None) -> str:
     raise OutputError(f"{path}: for points{f' in the format {format}' if format else ''}, end the name in {allowed}.")
 
 
+def check_draws_name(path: Path, format: str | None = None) -> str:
+    """The format in which draws of points will be written to `path`."""
+    if (format or path.suffix.lower()[1:]) not in _DELIMITERS:
+        raise OutputError(
+            f"{path}: draws of points need a `draw` column, which only the formats csv and tsv have. "
+            f"End the name in .csv or .tsv{', and give no format' if format else ''}."
+        )
+    return check_points_name(path, format)
+
+
+def write_point_draws(draws: Iterable[Points], path: Path, overwrite: bool) -> None:
+    """The table draw,label,l,p,s, with a block of rows for each draw. Draws are numbered from 0."""
+    text = point_tables.to_draws_table(draws, _DELIMITERS[check_draws_name(path)])
+    with staged_file(path, overwrite) as staged:
+        staged.write_text(text, encoding="utf-8", newline="")
+
+
 def _text(points: Points, format: str, suffix: str, space: Space | None) -> str:
     match format:
         case "markups" | "scalismo":
@@ -123,7 +143,7 @@ def _text(points: Points, format: str, suffix: str, space: Space | None) -> str:
         case "fcsv":
             return slicer.to_fcsv(points)
         case "csv" | "tsv":
-            return point_tables.to_table(points, "," if format == "csv" else "\t")
+            return point_tables.to_table(points, _DELIMITERS[format])
         case "scalismo-csv":
             return point_tables.to_scalismo_csv(points)
         case "ants":

@@ -22,6 +22,12 @@ def scratch_folder(parent: Path, target: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def beside(path: Path, tag: str, suffix: str | None = None) -> Path:
+    """The name of a file that goes with `path`: its stem and `tag`, then `suffix` or its own. .nii.gz is one suffix."""
+    own = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+    return path.with_name(path.name.removesuffix(own) + tag + (suffix or own))
+
+
 def check_free(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise OutputError(f"{path}: expected the name of a file, found a folder.")

@@ -1,5 +1,6 @@
 """Carrying images, labels and points from one space of a run to the other."""
 
+import numbers
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -13,31 +14,19 @@ from priorwarp.files.images import check_image_name, read_image, write_image
 from priorwarp.files.staging import check_free
 from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
-from priorwarp.geometry.resample import linear_at, nearest_at
 from priorwarp.geometry.warp import Warp
-from priorwarp.results.stored import Run, report_inverse
+from priorwarp.results.drawn_points import PointDraws
+from priorwarp.results.moments import ImageMoments
+from priorwarp.results.probabilities import LabelProbabilities, as_channels
+from priorwarp.results.resampling import resampled_each
+from priorwarp.results.stored import Run
 from priorwarp.warning import warn
 
 
 def resampled(warp: Warp, image: Image, source: Space, target: Space, to: str, labels: bool = False) -> Image:
     """An image that lies in `source`, on the grid of `target`. Zero where it has no voxels."""
-    if image.space.dim != source.dim:
-        raise InputError(f"{image.name} is {image.space.dim}-D, and the run is {source.dim}-D.")
-    grid = image.space.grid_in(source)
-    if abs(np.linalg.det(grid.axes)) < 0.9 * abs(np.linalg.det(image.space.grid.axes)):
-        raise InputError(f"{image.name}: its slice is not parallel to the one that was registered.")
-    # Files store the first axis fastest. Working with the axes reversed spares transposing whole images.
-    device, values, frame = warp.device, image.values.T, grid.reversed().inverse
-    if to == "fixed":
-        positions = warp.reversed().on(target.grid.reversed(), frame)
-    else:
-        positions, residuals = warp.inverse_on(target.grid.reversed(), frame)
-        report_inverse(device.to_host(residuals) * float(warp.control.spacing.max()), source, "voxels")
-    if labels:
-        result = nearest_at(values, device.to_host(positions))
-    else:
-        result = device.to_host(linear_at(device.asarray(values), positions, device))
-    return Image(result.T.reshape(target.shape), target.affine, image.name)
+    (values,) = resampled_each([warp], image, source, target, to, labels)
+    return Image(values, target.affine, image.name)
 
 
 def _looks_like_labels(values: np.ndarray) -> bool:
@@ -48,7 +37,7 @@ def _looks_like_labels(values: np.ndarray) -> bool:
     return bool(changes < 0.4 * np.count_nonzero(marked) and (lines == np.round(lines)).all())
 
 
-def _carry_image(run: Run, data: Any, source: Space, target: Space, to: str, labels: bool) -> Image:
+def _read(run: Run, data: Any, source: Space, labels: bool) -> Image:
     if isinstance(data, np.ndarray):
         if data.shape not in (source.shape, source.grid.shape):
             raise InputError(
@@ -59,12 +48,27 @@ def _carry_image(run: Run, data: Any, source: Space, target: Space, to: str, lab
     image = read_image(data, run.summary["header"])
     if not labels and _looks_like_labels(image.values):
         warn(f"{image.name} looks like a label map, and is being interpolated. If it is one, pass --labels.")
+    return image
+
+
+def _carry_image(
+    run: Run, image: Image, to: str, labels: bool, draws: int
+) -> Image | ImageMoments | LabelProbabilities:
+    source, target = run.spaces(to)
+    if labels and draws:
+        values, image = as_channels(image)
     with run.started() as warp:
-        result = resampled(warp, image, source, target, to, labels)
-    if image.data.any() and not result.data.any():
-        other = "moving" if to == "fixed" else "fixed"
-        warn(f"{image.name}: the result is empty. To be carried to the {to} space, it must lie in the {other} one.")
-    return result
+        carried = resampled_each(run.warps(warp, draws), image, source, target, to, labels)
+        estimate = next(carried)
+        if image.data.any() and not estimate.any():
+            other = "moving" if to == "fixed" else "fixed"
+            warn(f"{image.name}: the result is empty. To be carried to the {to} space, it must lie in the {other} one.")
+        if not draws:
+            next(carried, None)  # Its end reports on the inverse.
+            return Image(estimate, target.affine, image.name)
+        if labels:
+            return LabelProbabilities.of(values, target, estimate, carried, draws)
+        return ImageMoments.of(target, carried, image.name)
 
 
 def _derivatives(run: Run, points: np.ndarray) -> np.ndarray:
@@ -87,6 +91,18 @@ def _carry_points(run: Run, points: Points, to: str) -> Points:
     return replace(points, coordinates=carried[:, :columns], are_planar=False, covariances=covariances)
 
 
+def _check_output(output: Path, are_points: bool, labels: bool, draws: int, format: str | None) -> list[Path]:
+    """The files that will be written."""
+    if are_points:
+        (point_files.check_draws_name if draws else point_files.check_points_name)(output, format)
+        return [output]
+    if labels and draws and not output.name.endswith((".nii", ".nii.gz")):
+        raise OutputError(f"{output}: label probabilities are written as 4-D NIfTI. End the name in .nii.gz or .nii.")
+    check_image_name(output)
+    second = LabelProbabilities.table_path if labels else ImageMoments.sd_path
+    return [output, second(output)] if draws else [output]
+
+
 def apply(
     run: Run | str | os.PathLike[str],
     data: Any,
@@ -94,15 +110,19 @@ def apply(
     to: str,
     output: str | os.PathLike[str] | None = None,
     labels: bool = False,
+    draws: int | None = None,
     frame: str | None = None,
     format: str | None = None,
     overwrite: bool = False,
-) -> Image | Points:
+) -> Image | Points | PointDraws | LabelProbabilities | ImageMoments:
     """Carry data `to` the "fixed" or the "moving" space of a run or its folder, from the other one.
 
     `data` is `Points`, a point file, or anything that `read_image` takes. An image may lie on any grid, and comes out
     on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by nearest neighbour.
     For points, `frame` is that of the input file, as in `read_points`, and `format` the output's, as in `write_points`.
+
+    With `draws`, the data goes through the first so many of the run's posterior draws. Points then give `PointDraws`,
+    labels `LabelProbabilities`, and other images `ImageMoments`. The last two write a second file beside `output`.
     """
     run = run if isinstance(run, Run) else Run.open(run)
     source, target = run.spaces(to)
@@ -112,21 +132,32 @@ def apply(
         raise InputError("A frame is only for files of points. Images carry their own, and `Points` are RAS.")
     if format is not None and (not are_points or output is None):
         raise OutputError("A format is only for writing points. An image's follows from the output's name.")
+    least, count = 1 if are_points else 2, draws or 0
+    if draws is not None and (isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < least):
+        raise InputError(f"draws: expected a whole number of at least {least}, found {draws!r}.")
     if output is not None:
         output = Path(output)
-        if are_points:
-            point_files.check_points_name(output, format)
-        else:
-            check_image_name(output)
-        check_free(output, overwrite)
-        if is_file and output.resolve() == Path(data).resolve():
-            raise OutputError(f"{output} is the input too. Choose another name.")
-    if are_points:
-        points = _carry_points(run, point_files.read_points(data, source, frame) if is_file else data, to)
+        for path in _check_output(output, are_points, labels, count, format):
+            check_free(path, overwrite)
+            if is_file and path.resolve() == Path(data).resolve():
+                raise OutputError(f"{path} is the input too. Choose another name.")
+    if count:
+        run.kept(count)
+    if not are_points:
+        result = _carry_image(run, _read(run, data, source, labels), to, labels, count)
         if output is not None:
-            point_files.write_points(points, output, format=format, space=target, overwrite=overwrite)
-        return points
-    image = _carry_image(run, data, source, target, to, labels)
+            if isinstance(result, Image):
+                write_image(result, output, overwrite=overwrite)
+            else:
+                result.write(output, overwrite)
+        return result
+    points = point_files.read_points(data, source, frame) if is_file else data
+    if count:
+        drawn = PointDraws(run.positions(points, to, count)[1:], points.labels)
+        if output is not None:
+            point_files.write_point_draws(drawn, output, overwrite)
+        return drawn
+    points = _carry_points(run, points, to)
     if output is not None:
-        write_image(image, output, overwrite=overwrite)
-    return image
+        point_files.write_points(points, output, format=format, space=target, overwrite=overwrite)
+    return points

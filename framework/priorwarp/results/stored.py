@@ -6,13 +6,14 @@ import logging
 import os
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorwarp.compute.sampling import interpolation
 from priorwarp.errors import InputError, expected_one_of
 from priorwarp.files.frames import FLIP
 from priorwarp.geometry.grid import Grid
@@ -20,7 +21,9 @@ from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
 from priorwarp.geometry.warp import Warp
 from priorwarp.interfaces.backend import Backend
+from priorwarp.results.drawn_points import drawn_shifts
 from priorwarp.results.draws import Draws
+from priorwarp.results.draws_file import DRAWS, StoredDraws, write_draws
 from priorwarp.warning import warn
 
 log = logging.getLogger(__name__)
@@ -80,7 +83,8 @@ class Run:
                 raise ValueError("its arrays do not fit together")
         except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
             raise InputError(f"{folder / TRANSFORM}: missing or damaged ({error}).") from error
-        return cls(fixed, moving, pose, control, displacement, summary, folder)
+        draws = StoredDraws(folder, pose, displacement) if DRAWS in summary.get("files", ()) else None
+        return cls(fixed, moving, pose, control, displacement, summary, folder, draws)
 
     def write_transform(self, folder: Path) -> None:
         np.savez(
@@ -93,12 +97,40 @@ class Run:
             control_affine=self.control.affine,
             displacement=self.displacement,
         )
+        if self.draws is not None:
+            write_draws(folder, self.draws, self.pose, self.displacement)
+
+    def kept(self, count: int | None = None) -> Draws:
+        """`draws`, or an error that says how to get them, or `count` of them."""
+        name = self.folder or "The run"
+        if self.draws is None:
+            raise InputError(f"{name} has no posterior draws. Register again with --uncertainty.")
+        if count is not None and count > len(self.draws):
+            raise InputError(
+                f"{name} keeps {len(self.draws)} draws, and {count} are needed. "
+                f"Ask for fewer, or register again with --uncertainty --set sampler.keep={count}."
+            )
+        return self.draws
+
+    def drawn(self, index: int) -> "Run":
+        """The run whose map is this posterior draw, counted from 0. Its summary still describes the estimate."""
+        if not 0 <= index < (count := len(self.kept())):
+            raise InputError(f"draw: expected 0 to {count - 1}, found {index}.")
+        return replace(self, displacement=self.displacement + self.kept().change(index), folder=None, draws=None)
 
     @contextlib.contextmanager
     def started(self) -> Iterator[Warp]:
         """The map on the CPU back end, for the length of a `with` block."""
         with Backend.build("cpu").start() as device:
             yield Warp(self.pose, self.control, device.asarray(self.displacement), device)
+
+    def warps(self, started: Warp, draws: int) -> Iterator[Warp]:
+        """The estimate, as `started` gives it, and then the first `draws` draws, one at a time."""
+        yield started
+        for index in range(draws):
+            displacement = started.device.asarray(self.kept(draws).change(index))
+            displacement += started.displacement
+            yield replace(started, displacement=displacement)
 
     def to_moving(self, points: ArrayLike) -> np.ndarray:
         """Where points (n, 3) of the fixed image lie in the moving image."""
@@ -116,15 +148,25 @@ class Run:
 
     def carry_points(self, points: Points, to: str) -> Points:
         """In 2-D, a point keeps its height over the slice."""
+        return Points(self.positions(points, to)[0], points.labels, points.name)
+
+    def positions(self, points: Points, to: str, draws: int = 0) -> np.ndarray:
+        """Where points are carried by the estimate, and then by each of the first `draws` draws: (1 + draws, n, 3)."""
         source, target = self.spaces(to)
         if points.are_planar and not source.is_flat_xy:
             raise InputError(f"{points.name}: expected 3 coordinates for each point. Two suit only an axial slice.")
         given, height = np.hsplit(source.from_world(points.coordinates), [source.dim])
         with self.started() as warp:
-            carried = warp.to_moving(given) if to == "moving" else warp.to_fixed(given)
-            if to == "fixed":
-                report_inverse(np.linalg.norm(warp.to_moving(carried) - given, axis=1), source, "points")
-        outside = ~self.fixed.grid.contains(given if to == "moving" else carried)
+            if to == "moving":
+                carried = [warp.to_moving(given)]
+                carried.extend(carried[0] + drawn_shifts(warp, self.kept(draws), draws, given) if draws else ())
+            else:
+                carried, worst = [], np.zeros(len(given))
+                for each in self.warps(warp, draws):
+                    carried.append(each.to_fixed(given))
+                    worst = np.maximum(worst, np.linalg.norm(each.to_moving(carried[-1]) - given, axis=1))
+                report_inverse(worst, source, "points")
+        outside = ~self.fixed.grid.contains(given if to == "moving" else carried[0])
         if outside.any():
             flipped = source.from_world(points.coordinates @ FLIP[:3, :3])[:, : source.dim]
             is_swapped = source.grid.contains(flipped).all() and not source.grid.contains(given).all()
@@ -133,12 +175,19 @@ class Run:
                 f"{points.name}: {outside.sum()} of {len(outside)} points fall outside the fixed image, "
                 f"where the map is extrapolated. The first is '{points.labels[outside.argmax()]}'.{hint}"
             )
-        return Points(target.to_world(np.hstack([carried, height])), points.labels, points.name)
+        return target.to_world(np.array([np.hstack([each, height]) for each in carried]))
 
     def jacobian(self) -> Image:
         """The whole map's Jacobian determinant on the fixed grid: moving volume for each unit of fixed volume."""
         with self.started() as warp:
             return Image(warp.jacobian(self.fixed.grid).reshape(self.fixed.shape), self.fixed.affine, "the Jacobian")
+
+    def uncertainty(self) -> Image:
+        """On the fixed grid, in mm: the root of the trace of the covariance of each voxel's moving position."""
+        spread = self.kept().spread
+        with self.started() as warp:
+            values = interpolation(self.control, self.fixed.grid, warp.device).apply(warp.device.asarray(spread[None]))
+        return Image(values.reshape(self.fixed.shape), self.fixed.affine, "the uncertainty")
 
 
 def report_inverse(residuals: np.ndarray, space: Space, what: str) -> None:
