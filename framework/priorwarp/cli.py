@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PATH = click.Path(path_type=Path)
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result of the same name.")
+_uncertainty = click.option("--uncertainty", is_flag=True, default=None, help="Draw from the posterior: error bars.")
 _set = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key of the experiment: alignment=rigid."
 )
@@ -64,6 +65,21 @@ def _unused(name: str) -> Path:
     return next(path for path in map(Path, names) if not path.exists())
 
 
+def _account(posterior: dict[str, Any]) -> None:
+    click.echo(
+        "Posterior: {chains} × {draws:,} draws by {sampler}. Positions are uncertain by {spread_mm[median]:.2g} mm "
+        "(median standard deviation).".format(**posterior)
+    )
+    if rates := [f"{name} {rate:.0%}" for name, rate in posterior["acceptance"].items() if rate is not None]:
+        divergences = f" Divergences: {posterior['divergences']}." if "divergences" in posterior else ""
+        click.echo(f"Accepted: {', '.join(rates)}.{divergences}")
+    if not posterior["converged"]:
+        click.echo(f"FAILED to converge: {'; '.join(posterior['problems'])}.")
+    elif figures := posterior["mixing"].values():
+        ess = min(min(each["ess_bulk"], each["ess_tail"]) for each in figures)
+        click.echo(f"Converged: R-hat at most {max(each['rhat'] for each in figures):.3f}, ESS at least {ess:.0f}.")
+
+
 def _conclude(run: "Run") -> None:
     found, prior, landmarks = (run.summary[key] for key in ("diagnostics", "prior", "landmarks"))
     before, after = (
@@ -75,6 +91,8 @@ def _conclude(run: "Run") -> None:
         click.echo("Landmarks: {before:.2f} mm apart before, {after:.2f} mm after.".format(**landmarks["mean_mm"]))
     correlation = f"Correlation: {before} before, {after} after. " if "moving" in run.summary["images"] else ""
     click.echo(f"{correlation}Folded voxels: {found['folded_voxels']}.")
+    if posterior := run.summary["posterior"]:
+        _account(posterior)
     click.echo(f"Report: {run.report}")
 
 
@@ -102,6 +120,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.option("--moving-landmarks", type=_PATH, help="Their partners on the moving image.")
 @click.option("--frame", metavar="NAME", help="For landmarks given as bare numbers: lps, ras, voxels or voxels1.")
 @click.option("--model", type=_PATH, help="A statistical model, to use as the prior.")
+@_uncertainty
 @click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")
 @click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
 @_set
@@ -115,11 +134,13 @@ def register(progress: bool, **options: Any) -> None:
 @commands.command()
 @click.argument("experiment", type=_PATH)
 @click.option("-o", "--output", type=_PATH, help="The run folder.  [default: the experiment's name, with -run]")
+@_uncertainty
 @_set
 @_overwrite
 @click.pass_obj
-def run(progress: bool, experiment: Path, output: Path | None, **options: Any) -> None:
+def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool, **options: Any) -> None:
     """Run an experiment from a YAML file."""
+    options["overrides"] += ("uncertainty=true",) * bool(uncertainty)
     _conclude(priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options))
 
 
@@ -129,12 +150,21 @@ def run(progress: bool, experiment: Path, output: Path | None, **options: Any) -
 @click.option("--to", type=click.Choice(["fixed", "moving"]), required=True, help="The space to carry the input to.")
 @click.option("-o", "--output", type=_PATH, required=True, help="An image, or a file of points.")
 @click.option("--labels", is_flag=True, help="The image is a label map: keep its values and its type.")
+@click.option("--draws", type=click.IntRange(min=1), metavar="N", help="Carry it through the first N posterior draws.")
 @click.option("--frame", metavar="NAME", help="For points given as bare numbers: lps, ras, voxels or voxels1.")
 @click.option("--format", metavar="NAME", help="How to write points, if the output's name does not settle it.")
 @_overwrite
 def apply(folder: Path, data: Path, **options: Any) -> None:
-    """Carry an image, a label map or points through a run, either way."""
-    priorwarp.apply(folder, data, **options)
+    """Carry an image, a label map or points through a run, either way.
+
+    With --draws, points give a block of rows for each draw, labels their probabilities and a table of volumes, and
+    other images their mean and standard deviation.
+    """
+    result = priorwarp.apply(folder, data, **options)
+    if isinstance(result, priorwarp.LabelProbabilities):
+        click.echo(f"{result.brief()}\nVolumes: {result.table_path(options['output'])}")
+    elif isinstance(result, priorwarp.ImageMoments):
+        click.echo(f"Standard deviation: {result.sd_path(options['output'])}")
 
 
 @commands.command()

@@ -1,6 +1,7 @@
 """Running an experiment from its images to its folder. `register` only fills in an experiment."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterator
@@ -15,13 +16,16 @@ from priorwarp.errors import ExperimentError
 from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
 from priorwarp.experiment.loading import Overrides, Source, load_experiment, read_experiment, validated
 from priorwarp.experiment.schema import Experiment
+from priorwarp.experiment.uncertainty import checkpoints_of, suitable_sampler
 from priorwarp.files.images import trusted_header
 from priorwarp.geometry.image import Image
 from priorwarp.inference.alignment import align
+from priorwarp.inference.exploring import explore
 from priorwarp.inference.fit import fit
 from priorwarp.inference.model import Model
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.interfaces.backend import Device
+from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.plugin.parameters import working_space
 from priorwarp.progress import Progress
 from priorwarp.results.export import write_results, write_summary
@@ -78,12 +82,17 @@ def aligned(model: Model, images: dict[str, Image], rng: np.random.Generator, ta
     return pose
 
 
-def _solve(experiment: Experiment, device: Device, tasks: Progress) -> Outcome:
+def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path | None) -> Outcome:
     rng = np.random.default_rng(experiment.seed)
     experiment, images, model = bound(experiment, device, tasks)
-    return Outcome(
-        experiment, images, model, fit(model, aligned(model, images, rng, tasks), experiment.sampler, rng, tasks)
-    )
+    if experiment.uncertainty:
+        experiment = experiment.replace(sampler=suitable_sampler(model, experiment.sampler))
+    sampler, pose = experiment.sampler, aligned(model, images, rng, tasks)
+    if not isinstance(sampler, PosteriorSampler):
+        return Outcome(experiment, images, model, fit(model, pose, sampler, rng, tasks))
+    mode = fit(model, pose, sampler.optimiser, rng, tasks)
+    store = functools.partial(checkpoints_of, experiment, folder)
+    return Outcome(experiment, images, model, *explore(model, mode, sampler, experiment.seed, tasks, store))
 
 
 def run(
@@ -105,7 +114,7 @@ def run(
     if folder:
         check_target(folder, overwrite, input_files(experiment))
     with started(experiment) as (device, warnings):
-        outcome = _solve(experiment, device, tasks)
+        outcome = _solve(experiment, device, tasks, folder)
         with tasks.task("Finishing"):
             done = outcome.as_run(folder, warnings=warnings, seconds=tasks.seconds)
             if folder:
@@ -113,6 +122,8 @@ def run(
                     write_results(staged, done, outcome)
                     tasks.seconds["total"] = round(time.perf_counter() - start, 3)
                     write_summary(staged, done.summary)
+                if outcome.exploration and outcome.exploration.checkpoints:
+                    outcome.exploration.checkpoints.remove()
     return done
 
 

@@ -25,7 +25,15 @@ _CLASSES = {
     },
     "priors": {"gaussian_process": "GaussianProcess", "statistical_model": "StatisticalModelPrior"},
     "likelihoods": {"ssd": "SSD", "ncc": "NCC", "mi": "MI", "landmarks": "Landmarks"},
-    "samplers": {"map": "MAP"},
+    "proposals": {
+        "random_walk": "RandomWalk",
+        "pcn": "PCN",
+        "mala": "MALA",
+        "manifold_mala": "ManifoldMALA",
+        "detections": "Detections",
+        "mixture": "Mixture",
+    },
+    "samplers": {"map": "MAP", "laplace": "Laplace", "mh": "MetropolisHastings", "hmc": "HMC"},
     "transforms": {"displacement": "Displacement", "velocity": "Velocity"},
     "backends": {"cpu": "CPU"},
 }

@@ -10,6 +10,7 @@ import pydantic
 from priorwarp.errors import PluginError
 from priorwarp.inference.pyramid import PyramidSettings
 from priorwarp.interfaces.backend import Backend
+from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import Prior
 from priorwarp.interfaces.sampler import Sampler
@@ -46,6 +47,8 @@ class Experiment(Settings):
     """By default velocity, unless the prior is one of displacements."""
     likelihood: tuple[Likelihood, ...] = _default("likelihood")
     sampler: Sampler = _default("sampler")
+    uncertainty: bool = False
+    """Whether to replace a sampler that only finds the mode by one that draws, and suits the problem."""
     pyramid: Annotated[PyramidSettings, pydantic.PlainValidator(PyramidSettings.build)] = field(
         default_factory=PyramidSettings
     )
@@ -79,15 +82,20 @@ class Experiment(Settings):
             reject(
                 {("transform",): f"the prior's fields are {kind} fields. Leave the transform out, or give '{kind}'."}
             )
+        is_replaced = self.uncertainty and not isinstance(self.sampler, PosteriorSampler)
+        needs = frozenset() if is_replaced else self.sampler.requirements()
         for index, likelihood in enumerate(self.likelihood):
-            if missing := self.sampler.needs - likelihood.provides:
+            if missing := needs - likelihood.provides:
                 samplers = _fitting("samplers", lambda sampler, has=likelihood.provides: sampler.needs <= has)
-                others = _fitting("likelihoods", lambda other: self.sampler.needs <= other.provides)
+                others = _fitting("likelihoods", lambda other: needs <= other.provides)
                 problem = (
                     f"the sampler '{self.sampler.type_name}' needs a {' and a '.join(sorted(missing))}, which "
                     f"'{likelihood.type_name}' lacks. Likelihoods that suit the sampler: {others}. "
                     f"Samplers that suit the likelihood: {samplers}."
                 )
+                if missing - self.sampler.needs:
+                    proposals = _fitting("proposals", lambda proposal, has=likelihood.provides: proposal.needs <= has)
+                    problem += f" It is a proposal that needs it. Those that do not: {proposals}."
                 reject({("likelihood", index): problem})
 
 

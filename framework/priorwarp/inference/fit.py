@@ -19,6 +19,7 @@ from priorwarp.progress import Progress
 @dataclass(eq=False)
 class Fit:
     warp: Warp
+    coefficients: Array = None
     jacobian: Array = None
     """The determinant on the fixed grid."""
     velocity: Array | None = None
@@ -42,6 +43,7 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
     coefficients = device.zeros((prior.factor.size if prior else 0,))
     result = Fit(replace(model.expected(), pose=pose))
     plan = _plan(model)
+    likelihoods = model.guides("gradient", result.warp) if sampler.requirements() else model.likelihoods
     for number, (level, slack) in enumerate(plan, 1):
         stage, field_model, start = replace(pyramid.stage(level, result.warp), slack=slack), None, {}
         if prior:
@@ -51,7 +53,7 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
             start["coefficients"] = coefficients[kept] if result.levels else model.first_guess(factor, pose, slack)
         with progress.task(f"Level {number} of {len(plan)}") as advance:
             pose_model = PoseModel(result.warp.pose, pyramid.region, model.freedom)
-            posterior = Posterior(stage, model.likelihoods, pose_model, field_model)
+            posterior = Posterior(stage, likelihoods, pose_model, field_model)
             state, trace = run_chain(sampler, posterior, posterior.origin() | start, sampler.steps(level), rng, advance)
         if prior:
             coefficients[kept] = state.position["coefficients"]
@@ -65,15 +67,21 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
                 "log_density": [row["log_density"] for row in trace],
             }
         )
-    if field_model and model.transform.is_flow:
-        result.velocity = field_model.field(coefficients)
+    return settled(model, replace(result, coefficients=coefficients))
+
+
+def settled(model: Model, fit: Fit) -> Fit:
+    """With its Jacobian and, for a flow, with its velocity and no fold."""
+    result, native, device = replace(fit, unfolded_nodes=0), model.pyramid.native, model.pyramid.device
+    if model.prior and model.transform.is_flow:
+        result.velocity = FieldModel(model.prior, model.transform, model.domain).field(fit.coefficients)
         for least in LEAST:
             result.velocity, displacement, nodes = unfolded(result.velocity, model.transform, device, least)
             result.warp = replace(result.warp, displacement=displacement)
             result.unfolded_nodes += nodes
-            result.jacobian = result.warp.jacobian(pyramid.native)
+            result.jacobian = result.warp.jacobian(native)
             if result.jacobian.min() > 0:
                 break
     else:
-        result.jacobian = result.warp.jacobian(pyramid.native)
+        result.jacobian = result.warp.jacobian(native)
     return result

@@ -12,6 +12,7 @@ from priorwarp.errors import ExperimentError
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.factors.conditioned import ConditionedFactor
 from priorwarp.factors.factor import Factor
+from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.pairs import Pairs
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pinning import STRAY
@@ -73,6 +74,16 @@ class Model:
     @property
     def reads_images(self) -> bool:
         return any(likelihood.needs_moving for likelihood in self.likelihoods)
+
+    def guides(self, need: str, warp: Warp) -> list[Likelihood]:
+        """The likelihoods that provide something. `ncc` stands in for any others that compare the images."""
+        able = [each for each in self.likelihoods if need in each.provides]
+        lacking = [each for each in self.likelihoods if each.needs_moving and need not in each.provides]
+        if lacking:
+            stage = self.pyramid.stage(self.pyramid.coarsest, warp)
+            if any(isinstance(each.bind(stage).site.where, Grid) for each in lacking):
+                able.append(Likelihood.build("ncc"))
+        return able
 
     @property
     def least_noise(self) -> float:

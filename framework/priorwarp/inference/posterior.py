@@ -87,6 +87,9 @@ class Posterior(Target):
         frees_noise: bool = False,
     ) -> None:
         self.device, self.pose, self.field, self.stage = stage.device, pose, field, stage
+        self.spaces = stage.spaces
+        self.guide: Posterior | None = None
+        """If set, its curvature stands for this one's."""
         self.control = field.control if field else stage.warp.control
         self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
         self.noises = {n: each.noise for n, (_, each) in enumerate(self.terms) if each.noise and frees_noise}
@@ -198,4 +201,4 @@ class Posterior(Target):
     def information(self, position: Position) -> "Linearised":
         from priorwarp.inference.linearised import Linearised
 
-        return Linearised(self, position)
+        return Linearised(self.guide or self, position, self.noise_information())

@@ -76,6 +76,18 @@ class Device(ABC):
         `cost` is about the number of array elements that the whole job reads and writes.
         """
 
+    def apart(
+        self,
+        job: Callable[[int, Callable[[float], None]], Any],
+        count: int,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> list[Any]:
+        """The results of long, independent jobs, which may run in other processes and so must change nothing shared.
+
+        Each gets its number, and a function to tell how far it is. `advance` hears how far they all are.
+        """
+        return [job(n, lambda share, n=n: advance((n + share) / count)) for n in range(count)]  # type: ignore[misc]
+
 
 class Backend(Component):
     kind: ClassVar[str] = "backends"

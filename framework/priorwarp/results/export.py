@@ -15,6 +15,7 @@ from priorwarp.files import nifti
 from priorwarp.files.fields import write_field
 from priorwarp.files.frames import FLIP
 from priorwarp.files.images import write_image
+from priorwarp.files.netcdf import write_draws
 from priorwarp.geometry.image import Image
 from priorwarp.report.page import render
 from priorwarp.results.carry import resampled
@@ -52,6 +53,10 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             vectors = device.to_host(mix((to_lps @ warp.control.affine)[:-1, :-1], velocity, device))
             arguments = np.moveaxis(vectors, 0, -1).T, fixed.holding(warp.control), flat
             jobs.append(pool.submit(write_field, folder / "velocity.nii.gz", *arguments))
+        if explored := outcome.exploration:
+            jobs.append(pool.submit(write_image, run.uncertainty(), folder / "uncertainty.nii.gz"))
+            groups = {"posterior": explored.chains.recorded, "sample_stats": explored.chains.statistics}
+            write_draws(folder / "posterior.nc", groups | {"constant_data": {"probes": explored.probes}})
         run.write_transform(folder)
         experiment = _write_experiment(folder, outcome.experiment, outcome.images)
         (folder / REPORT).write_text(

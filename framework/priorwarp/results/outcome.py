@@ -10,10 +10,13 @@ import numpy as np
 
 from priorwarp.experiment.schema import Experiment
 from priorwarp.geometry.image import Image
+from priorwarp.inference.exploring import Exploration
 from priorwarp.inference.fit import Fit
 from priorwarp.inference.model import Model
+from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.results.diagnostics import diagnose, landmark_misses
 from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
+from priorwarp.sampling.convergence import judged
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,19 @@ class Outcome:
     images: dict[str, Image]
     model: Model
     fit: Fit
+    exploration: Exploration | None = None
+
+    def _posterior(self) -> dict[str, Any] | None:
+        if self.exploration is None:
+            return None
+        assert isinstance(self.experiment.sampler, PosteriorSampler)
+        recorded = self.exploration.chains.recorded
+        spreads = np.sqrt(recorded["probes"].var(axis=(0, 1), ddof=1).sum(axis=-1))
+        return judged(self.experiment.sampler, self.exploration.chains) | {
+            "kept": len(self.exploration.draws),
+            "spread_mm": {"median": float(np.median(spreads)), "max": float(spreads.max())},
+            "noise": recorded["noise"].mean(axis=(0, 1)).tolist() if "noise" in recorded else [],
+        }
 
     def as_run(self, folder: Path | None, **notes: Any) -> Run:
         """`notes` join the summary."""
@@ -31,11 +47,13 @@ class Outcome:
         pose, used = np.eye(4), [*range(fixed.dim), 3]
         pose[np.ix_(used, used)] = warp.pose
         versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
+        posterior = self._posterior()
         summary = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "versions": versions | {"python": platform.python_version()},
             **notes,
+            "posterior": posterior,
             "diagnostics": diagnose(warp, self.model.pyramid, self.fit.jacobian)
             | {"unfolded_nodes": self.fit.unfolded_nodes},
             "prior": self.model.prior and self.model.prior_figures(),
@@ -53,4 +71,5 @@ class Outcome:
             "levels": self.fit.levels,
         }
         displacement = warp.device.to_host(warp.displacement).copy()
-        return Run(fixed, moving, warp.pose, warp.control, displacement, summary, folder)
+        draws = self.exploration.draws if self.exploration else None
+        return Run(fixed, moving, warp.pose, warp.control, displacement, summary, folder, draws)

@@ -48,6 +48,7 @@ class _Threads(Device):
 
     def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
         self.pool, self.threads, self.buffers = pool, threads, Buffers()
+        self.is_worker = False
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         return self.buffers.take(shape)
@@ -85,6 +86,24 @@ class _Threads(Device):
         # Slabs at least `reach` thick can collide only with their neighbours, so odd and even ones take turns.
         for turn in (slabs[::2], slabs[1::2]) if reach else (slabs,):
             self._each(lambda slab: run(slab.start, slab.stop, shape[1], shape[2], *values), turn)
+
+    def apart(
+        self,
+        job: Callable[[int, Callable[[float], None]], Any],
+        count: int,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> list[Any]:
+        from priorwarp_plugins.backends.forking import can_fork, forked
+
+        workers = min(count, self.threads)
+        if workers < 2 or self.is_worker or not can_fork():
+            return super().apart(job, count, advance)
+
+        def begin() -> None:
+            self.is_worker, self.threads = True, self.threads // workers
+            self.pool = ThreadPoolExecutor(self.threads, "priorwarp")
+
+        return forked(job, count, workers, advance, begin)
 
     def to_host(self, array: Array) -> np.ndarray:
         return array

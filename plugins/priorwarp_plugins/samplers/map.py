@@ -1,4 +1,3 @@
-import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar
@@ -6,7 +5,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 import pydantic
 
-from priorwarp import Device, OneOrMore, Position, Sampler, State, Target
+from priorwarp import Device, Layout, OneOrMore, Position, Sampler, State, Target
 from priorwarp.loops import Array
 
 _MEMORY = 6
@@ -28,7 +27,7 @@ class MAP(Sampler):
 
     def init(self, rng: np.random.Generator, target: Target, position: Position) -> State:
         problem = _Scaled(target, position)
-        x = problem.flatten(position) / problem.scale
+        x = problem.flat(position) / problem.scale
         value, gradient = problem.evaluate(position)
         history = _History(target.device, x.size)
         return _Climb(
@@ -58,25 +57,19 @@ class MAP(Sampler):
         return replace(state, finished=True), {"evaluations": trials}
 
 
-class _Scaled:
+class _Scaled(Layout):
     """The target as a function of one flat vector, scaled so that its curvature is about one."""
 
     def __init__(self, target: Target, position: Position) -> None:
-        self.target, self.device = target, target.device
-        ends = itertools.pairwise([0, *itertools.accumulate(block.size for block in position.values())])
-        self.slices = {name: slice(*pair) for name, pair in zip(position, ends, strict=True)}
-        self.scale = 1 / self.device.xp.sqrt(self.flatten(target.precision(position)))
-
-    def flatten(self, blocks: Position) -> Array:
-        return self.device.concatenate([blocks[name] for name in self.slices])
+        super().__init__(position, target.device)
+        self.target, self.scale = target, 1 / self.device.xp.sqrt(self.flat(target.precision(position)))
 
     def position(self, x: Array) -> Position:
-        flat = self.device.elementwise(self.device.xp.multiply, x, self.scale)
-        return {name: flat[part] for name, part in self.slices.items()}
+        return self.split(self.device.elementwise(self.device.xp.multiply, x, self.scale))
 
     def evaluate(self, position: Position) -> tuple[float, Array]:
         value, gradient = self.target.gradient(position)
-        flat = self.flatten(gradient)
+        flat = self.flat(gradient)
         return value, self.device.elementwise(self.device.xp.multiply, flat, self.scale, out=flat)
 
 

@@ -1,0 +1,130 @@
+"""From the mode to draws: the posterior on the finest level, and what is noted of each draw."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from priorwarp.compute.linear import mix
+from priorwarp.compute.sampling import interpolation
+from priorwarp.errors import ExperimentError
+from priorwarp.geometry.grid import homogeneous, transformed
+from priorwarp.geometry.resample import linear_at
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.fit import Fit, settled
+from priorwarp.inference.model import Model
+from priorwarp.inference.pose import PoseModel
+from priorwarp.inference.posterior import FieldModel, Posterior
+from priorwarp.interfaces.drawing import LinearDraw, PosteriorSampler
+from priorwarp.interfaces.prior import Position
+from priorwarp.interfaces.sampler import State
+from priorwarp.loops import Array
+from priorwarp.progress import Progress
+from priorwarp.results.draws import Draws
+from priorwarp.sampling.chains import Chains, Observation, run_chains
+from priorwarp.sampling.checkpoints import Checkpoints
+
+PROBES = 64
+MOST_RECORDED = 1024
+"""A larger block's draws are not recorded."""
+LEAST_KEPT, KEPT_BYTES = 64, 16e6
+
+
+@dataclass(frozen=True, eq=False)
+class Exploration:
+    chains: Chains
+    draws: Draws
+    probes: np.ndarray
+    """Points of the fixed image, in RAS mm. Where the draws take them is recorded as "probes"."""
+    checkpoints: Checkpoints | None
+
+
+def final_posterior(model: Model, fit: Fit) -> tuple[Posterior, Position]:
+    """With the overlap and the noise's prior taken at the fit, and the fit as a position."""
+    pyramid, stage = model.pyramid, model.pyramid.stage(0, fit.warp)
+    pose = PoseModel(fit.warp.pose, pyramid.region, model.freedom)
+    field = FieldModel(model.prior, model.transform, model.domain) if model.prior else None
+    posterior = Posterior(stage, model.likelihoods, pose, field, frees_noise=True)
+    if (guides := model.guides("curvature", fit.warp)) != list(model.likelihoods):
+        posterior.guide = Posterior(stage, guides, pose, field)
+    return posterior, posterior.origin() | ({"coefficients": fit.coefficients} if field else {})
+
+
+def _probes(model: Model) -> np.ndarray:
+    """Nodes scattered over the bright part of the fixed image, as flat indices."""
+    fixed, control, device = model.pyramid.layers(0)[0], model.domain, model.pyramid.device
+    still = Warp.of_pose(np.eye(control.dim + 1), control, device).on(control, fixed.grid.inverse)
+    weight = device.to_host(linear_at(fixed.present * ((abs(fixed.values) > 0.1) + np.float32(1e-4)), still, device))
+    weight = weight.ravel().astype(float) + 1e-12
+    return np.sort(np.random.default_rng(0).choice(weight.size, min(PROBES, weight.size), False, weight / weight.sum()))
+
+
+class _Observer:
+    """A draw is noted as its change from the mode at the nodes: in the moving space, with `unit` mm as the unit."""
+
+    def __init__(self, model: Model, posterior: Posterior, mode: Position, is_markov: bool) -> None:
+        self.posterior, self.device, self.is_markov = posterior, posterior.device, is_markov
+        self.point, self.unit, grid = posterior.at(mode), float(model.domain.spacing.min()), model.domain
+        nodes = grid.to_world(np.column_stack(np.unravel_index(_probes(model), grid.shape)))
+        fixed, moving = model.pyramid.spaces
+        self.embedding, self.probes = (moving or fixed).embedding, transformed(fixed.embedding, nodes)
+        self.to_probes = interpolation(posterior.control, nodes, self.device)
+        self.landings = self.point.warp.to_moving(nodes)
+
+    def change(self, warp: Warp) -> Array:
+        mode, frame = self.point.warp, homogeneous(np.eye(warp.control.dim) / self.unit)
+        change = warp.nodes(frame, less=frame @ mode.pose)
+        change -= mix(self.point.to_moving / self.unit, mode.displacement, self.device)
+        return change
+
+    def __call__(self, state: State) -> Observation:
+        host, position = self.device.to_host, state.position
+        if isinstance(state, LinearDraw):
+            change = mix(self.point.to_moving / self.unit, state.shifts, self.device)
+        else:
+            change = self.change(self.posterior.warp(position))
+        landings = self.landings + self.unit * host(self.to_probes.apply(change)).T
+        recorded = {name: host(block) for name, block in position.items() if block.size <= MOST_RECORDED}
+        recorded["probes"] = transformed(self.embedding, landings)
+        if "noise" in recorded:
+            levels = zip(self.posterior.noises.values(), recorded["noise"], strict=True)
+            recorded["noise"] = np.array([noise.median * math.exp(noise.spread * white) for noise, white in levels])
+        streamed = {"change": host(change)} | {name: host(block) for name, block in position.items() if self.is_markov}
+        return Observation(recorded, streamed, lambda: streamed["change"].astype(np.float16))
+
+
+def explore(
+    model: Model,
+    fit: Fit,
+    sampler: PosteriorSampler,
+    seed: int,
+    progress: Progress,
+    store: Callable[[Iterable[bytes]], Checkpoints | None],
+) -> tuple[Fit, Exploration]:
+    """The estimate that the draws give, and the draws. `store` finds a posterior's checkpoints."""
+    device = model.pyramid.device
+    with progress.task("Curvature"):
+        posterior, mode = final_posterior(model, fit)
+        if not math.isfinite(value := posterior.log_density(mode)):
+            raise ExperimentError(f"The log density starts at {value}. Is a weight or a noise level extreme?")
+        first = sampler.init(np.random.default_rng(seed), posterior, mode)
+        observer = _Observer(model, posterior, first.position, sampler.is_markov)
+    with progress.task("Sampling") as advance:
+        checkpoints = store([repr(value).encode(), *(device.to_host(block).tobytes() for block in mode.values())])
+        keep = sampler.keep or max(LEAST_KEPT, int(KEPT_BYTES / fit.warp.displacement.size))
+        chains = run_chains(sampler, first, observer, seed, device, keep, checkpoints, advance)
+        estimate: Any = first.position
+        if sampler.is_markov:
+            estimate = {name: device.asarray(chains.means[name]) for name in mode}
+        if estimate is not mode:
+            moved = replace(fit, warp=posterior.warp(estimate), coefficients=estimate.get("coefficients"))
+            fit = settled(model, moved)
+        # Linear draws go with the estimate wherever it was unfolded. The others are maps in their own right.
+        less = observer.change(fit.warp) if sampler.is_markov else device.zeros(fit.warp.displacement.shape)
+        to_steps = observer.unit * np.linalg.inv(fit.warp.pose[:-1, :-1] @ fit.warp.control.axes)
+        spread = observer.unit * np.sqrt(chains.variances["change"].sum(axis=0), dtype=np.float32)
+        draws = Draws.of(chains.samples, device.to_host(less), to_steps, spread, device)
+    chains = replace(chains, samples=[], means={}, variances={})
+    return fit, Exploration(chains, draws, observer.probes, checkpoints)

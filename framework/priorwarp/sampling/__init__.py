@@ -1,0 +1,1 @@
+"""Drawing from a posterior: metrics, Markov transitions, and the runner of chains."""

@@ -1,0 +1,56 @@
+"""Where unfinished chains wait. A file holds plain arrays, and is replaced whole or not at all."""
+
+import collections
+import contextlib
+import hashlib
+import logging
+import shutil
+import zipfile
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from priorwarp.errors import OutputError
+from priorwarp.interfaces.drawing import Arrays
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """A hidden folder within the run's. It is named after all that decides the draws, so no other run resumes it."""
+
+    def __init__(self, run_folder: Path, identity: Iterable[bytes]) -> None:
+        digest = hashlib.sha256(metadata.version("priorwarp").encode())
+        for part in identity:
+            digest.update(part)
+        self.folder = run_folder / f".checkpoint-{digest.hexdigest()[:16]}"
+        if self.folder.is_dir():
+            log.info("Resuming the chains in %s.", self.folder)
+
+    def read(self, chain: int) -> dict[str, Arrays]:
+        """Nothing if there is no sound file. The chain then starts again, and comes to the same draws."""
+        groups: dict[str, Arrays] = collections.defaultdict(dict)
+        with (
+            contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+            np.load(self.folder / f"{chain}.npz", allow_pickle=False) as arrays,
+        ):
+            for key, array in arrays.items():
+                group, name = key.split(".", 1)
+                groups[group][name] = array
+            return groups
+        return {}
+
+    def write(self, chain: int, groups: dict[str, Arrays]) -> None:
+        arrays = {f"{group}.{name}": array for group, named in groups.items() for name, array in named.items()}
+        partial = self.folder / f"{chain}.partial.npz"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            np.savez(partial, allow_pickle=False, **arrays)
+            partial.replace(self.folder / f"{chain}.npz")
+        except OSError as error:
+            raise OutputError(f"{self.folder}: cannot be written: {error.strerror or error}.") from error
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,56 @@
+"""The Gaussian that approximates a posterior: its centre, and draws from it that never form its precision."""
+
+import numpy as np
+
+from priorwarp.interfaces.prior import Position
+from priorwarp.interfaces.sampler import Information, Target
+from priorwarp.loops import Array
+from priorwarp.sampling.metric import Metric
+
+_NEWTON_STEPS = 20
+
+
+def polished(target: Target, metric: Metric, position: Position) -> Position:
+    """After Gauss-Newton steps, of which the first reaches a Gaussian's mean. The position itself if it is there."""
+    layout, length = metric.layout, 1.0
+    value, gradient = target.gradient(position)
+    for _ in range(_NEWTON_STEPS):
+        white = metric.pulled(layout.flat(gradient))
+        if length * target.device.dot(white, white) < 1e-3:
+            break
+        trial = layout.split(layout.flat(position) + length * metric.coloured(white))
+        if (found := target.gradient(trial))[0] > value:
+            position, (value, gradient) = trial, found
+        else:
+            length /= 2
+    return position
+
+
+def gaussian_draw(
+    information: Information, metric: Metric, rng: np.random.Generator, tolerance: float, iterations: int
+) -> tuple[Array, int, float]:
+    """A flat draw from N(0, (I + H)⁻¹) at the metric's power, the iterations, and the residual as a share of the first.
+
+    Conjugate gradients solve (I + H) x = z + η, where z ~ N(0, I) and η ~ N(0, H), preconditioned by the metric.
+    """
+    if metric.is_exact:
+        return metric.coloured(metric.white(rng)), 0, 0.0
+    layout, device, power = metric.layout, metric.layout.device, metric.power
+    residual = metric.white(rng) + power**0.5 * layout.flat(information.draw(rng))
+    solution, direction = device.zeros((layout.size,)), metric.solved(residual)
+    first = size = device.dot(residual, direction)
+    count = 0
+    while count < iterations and size > tolerance**2 * first:
+        product = layout.flat(information.apply(layout.split(direction)))
+        product *= power
+        product += direction
+        length = size / device.dot(direction, product)
+        solution += length * direction
+        product *= length
+        residual -= product
+        eased = metric.solved(residual)
+        size, before = device.dot(residual, eased), size
+        direction *= size / before
+        direction += eased
+        count += 1
+    return solution, count, (size / first) ** 0.5
