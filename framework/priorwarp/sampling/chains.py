@@ -58,8 +58,7 @@ class _Tally:
         for name, array in seen.streamed.items():
             if name not in sums:
                 # Single precision is twice as quick, and loses nothing over a few draws.
-                kind = np.float32 if self.draws <= 256 else float
-                sums[name], squares[name] = np.zeros(array.shape, kind), np.zeros(array.shape, kind)
+                sums[name], squares[name] = np.zeros((2, *array.shape), np.float32 if self.draws <= 256 else float)
             sums[name] += array
             squares[name] += array * array
         if seen.sample and draw in self.kept:
@@ -72,7 +71,7 @@ def _joined(tallies: list[dict[str, Arrays]], draws: int) -> Chains:
         return {name: np.array([tally[group].get(name, zeros) for tally in tallies]) for name, zeros in found.items()}
 
     count, golden = len(tallies) * draws, (math.sqrt(5) - 1) / 2
-    means = {name: sum(tally["sums"][name] for tally in tallies) / count for name in tallies[0]["sums"]}
+    means: dict[str, Any] = {name: sum(tally["sums"][name] for tally in tallies) / count for name in tallies[0]["sums"]}
     variances = {
         name: np.maximum(sum(tally["squares"][name] for tally in tallies) - count * mean**2, 0) / max(count - 1, 1)
         for name, mean in means.items()

@@ -65,9 +65,8 @@ def judged(sampler: PosteriorSampler, chains: Chains) -> dict[str, Any]:
     figures = {name: _worst(values) for name, values in watched.items()}
     problems = (_mixing_problems(figures) if figures else []) + sampler.problems(chains.statistics)
     if problems:
-        warn(
-            f"Sampling FAILED to converge: {'; '.join(problems)}. Do not rely on the error bars. {sampler.remedy}".strip()
-        )
+        advice = f"Do not rely on the error bars. {sampler.remedy}".strip()
+        warn(f"Sampling FAILED to converge: {'; '.join(problems)}. {advice}")
     return {
         "sampler": sampler.type_name,
         "converged": not problems,
