@@ -1,9 +1,14 @@
+import functools
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
 import pydantic
 
-from priorwarp import ExperimentError, Information, LandmarkFiles, Pairs, Position, Proposal, Target
+from priorwarp import ExperimentError, LandmarkFiles, Pairs, Position, Proposal, Target
+
+_REMEMBERED = 10**7
+"""How many numbers the linearised landings may take up between moves."""
 
 
 class Detections(Proposal, LandmarkFiles):
@@ -20,7 +25,9 @@ class Detections(Proposal, LandmarkFiles):
         if target.spaces is None or (linear := target.information(mode)) is None:
             raise ExperimentError("The proposal 'detections' needs a posterior on maps.")
         pairs = self.pairs(*target.spaces)
-        return _Jumps(blocks=self.blocks, trust=self.trust, pairs=pairs, linear=linear, mode=dict(mode))
+        size = pairs.fixed.shape[1] * sum(block.size for block in mode.values())
+        landing = functools.lru_cache(_REMEMBERED // size)(lambda *point: linear.landing(np.array(point)))
+        return _Jumps(blocks=self.blocks, trust=self.trust, pairs=pairs, landing=landing, mode=dict(mode))
 
     def propose(self, rng: np.random.Generator, target: Target, position: Position) -> tuple[Position, float]:
         centre = {name: 0 * block for name, block in position.items()}
@@ -35,14 +42,14 @@ class _Jumps(Proposal):
 
     trust: float
     pairs: pydantic.SkipValidation[Pairs]
-    linear: Information
+    landing: Callable[..., tuple[np.ndarray, list[Position]]]
     mode: dict
 
     def propose(self, rng: np.random.Generator, target: Target, position: Position) -> tuple[Position, float]:
         device, metric, pairs = target.device, target.metric(position, self.blocks), self.pairs
         point = pairs.fixed[rng.integers(len(pairs.fixed))]
         own = np.flatnonzero((pairs.fixed == point).all(axis=1))
-        usual, slopes = self.linear.landing(point)
+        usual, slopes = self.landing(*point)
         now = usual + [sum(device.dot(row[b], position[b] - self.mode[b]) for b in row) for row in slopes]
         rows = device.xp.stack([metric.pulled(metric.layout.flat(row)) for row in slopes])
         spread = np.array([device.dots(rows, row) for row in rows])

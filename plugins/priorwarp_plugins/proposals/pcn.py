@@ -1,8 +1,12 @@
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from priorwarp import Position, Target, TunedProposal, prior_metric
+from priorwarp import Dial, Position, Target, TunedProposal, prior_metric
+
+_LARGEST_ADAPTED = 0.7
+"""Nearer 1 a move forgets where it began, and the chain sticks wherever the tails are heavier than the Gaussian's."""
 
 
 class PCN(TunedProposal):
@@ -18,6 +22,9 @@ class PCN(TunedProposal):
 
     def first_step(self, size: int) -> float:
         return 0.3
+
+    def dial(self, target: Target, position: Position) -> Dial:
+        return replace(super().dial(target, position), most=_LARGEST_ADAPTED)
 
     def move(self, rng: np.random.Generator, target: Target, position: Position, step: float) -> tuple[Position, float]:
         device, is_prior = target.device, self.reference == "prior"
