@@ -11,8 +11,13 @@ from priorwarp.testing.covariances import check_batching, check_positive_semidef
 from priorwarp.testing.factors import check_adjoint, check_factor, check_factor_adjoints
 from priorwarp.testing.geometry import LAYOUTS, grids, point_sets
 from priorwarp.testing.kernels import check_kernel
+from priorwarp.testing.likelihoods import check_likelihood
 from priorwarp.testing.parameters import instances
+from priorwarp.testing.priors import check_prior
+from priorwarp.testing.samplers import check_proposal, check_sampler, sampled
 from priorwarp.testing.search import CheckFailure
+from priorwarp.testing.statistics import check_moments
+from priorwarp.testing.targets import GaussianTarget, KnownTarget, SkewedTarget
 from priorwarp.testing.trees import COMBINATORS, LEAVES, bundled_kernels, kernel_trees
 
 __all__ = [
@@ -20,16 +25,25 @@ __all__ = [
     "LAYOUTS",
     "LEAVES",
     "CheckFailure",
+    "GaussianTarget",
+    "KnownTarget",
+    "SkewedTarget",
     "bundled_kernels",
     "check_adjoint",
     "check_batching",
     "check_factor",
     "check_factor_adjoints",
     "check_kernel",
+    "check_likelihood",
+    "check_moments",
     "check_positive_semidefinite",
+    "check_prior",
+    "check_proposal",
+    "check_sampler",
     "check_symmetry",
     "grids",
     "instances",
     "kernel_trees",
     "point_sets",
+    "sampled",
 ]
