@@ -38,15 +38,20 @@ def attempt(tool, case, scorer):
         return *scorer.submit(score, case, field).result(), seconds, memory
 
 
+def suites_in(data):
+    suites = {}
+    for row in csv.DictReader((data / "cases.csv").read_text(encoding="utf-8-sig").splitlines()):
+        files = {key: data / name for key, name in row.items() if name and key not in ("suite", "truth")}
+        suites.setdefault(row["suite"], []).append(row | files)
+    return suites
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds cases.csv")
     parser.add_argument("suites", nargs="*", help="by default, all")
     arguments = parser.parse_args()
-    suites = {}
-    for row in csv.DictReader((arguments.data / "cases.csv").read_text(encoding="utf-8-sig").splitlines()):
-        files = {key: arguments.data / name for key, name in row.items() if name and key not in ("suite", "truth")}
-        suites.setdefault(row["suite"], []).append(row | files)
+    suites = suites_in(arguments.data)
     if unknown := set(arguments.suites) - set(suites):
         parser.error(f"there is no suite {', '.join(unknown)}; the folder has {', '.join(suites)}")
 

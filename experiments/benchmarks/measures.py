@@ -1,5 +1,6 @@
 """Accuracy of an ITK displacement field, by SimpleITK alone, and the cost of a process."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import time
 
 import numpy as np
+import psutil
 import SimpleITK as sitk
 
 
@@ -56,3 +58,14 @@ def timed(*command, environment=None):
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{output}")
     return seconds, usage.ru_maxrss / 1e6, output
+
+
+def timed_with_children(*command):
+    """Seconds, and the peak in GB of the proportional memory of a process and its children, sampled twice a second."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while True:
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children()]))
+            assert process.wait(0.5) == 0
+            return time.perf_counter() - start, peak / 1e9

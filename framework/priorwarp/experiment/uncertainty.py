@@ -11,8 +11,8 @@ from priorwarp.interfaces.sampler import Sampler
 from priorwarp.sampling.checkpoints import Checkpoints
 
 MOST_COEFFICIENTS = 300
-MOST_VOXELS = 30_000
-"""Within both, `hmc` takes seconds."""
+MOST_VOXELS = 5000
+"""Within both, `hmc` takes seconds. Larger images have many modes, between which it seldom moves."""
 
 
 def suitable_sampler(model: Model, given: Sampler) -> Sampler:

@@ -19,9 +19,6 @@ from priorwarp.loops import Array
 from priorwarp.sampling.gaussian import gaussian_draw
 from priorwarp.sampling.metric import fitted_metric
 
-_COUPLED = 300
-"""Entries in the preconditioner's dense block."""
-
 
 def _times(matrices: Array, vectors: Array, device: Device) -> Array:
     """Each node's matrix (dim, dim, ...) times its vector (dim, ...)."""
@@ -103,7 +100,7 @@ class Banded(Simplified):
         grid = control.parallel(0, step, np.ceil((np.array(control.shape) - 1) / step) + 1)
         self.coarse = _Coarse(exact, field, grid, stiffness)
         self.smooth = self.coarse.factor.on(control, device)
-        self.metric = metric = fitted_metric(self.coarse, self.coarse.origin(), device, dense=_COUPLED)
+        self.metric = metric = fitted_metric(self.coarse, self.coarse.origin(), device)
         for _ in range(2):
             change = metric.layout.split(gaussian_draw(self.coarse, self.metric, rng, 0.05, 20)[0])
             lumped = device.dot(metric.layout.flat(change), metric.layout.flat(self.coarse.apply(change)))

@@ -40,6 +40,9 @@ class Exploration:
     """Points of the fixed image, in RAS mm. Where the draws take them is recorded as "probes"."""
     checkpoints: Checkpoints | None
 
+    def probe_spreads(self) -> np.ndarray:
+        return np.sqrt(self.chains.recorded["probes"].var(axis=(0, 1), ddof=1).sum(axis=-1))
+
 
 def final_posterior(model: Model, fit: Fit) -> tuple[Posterior, Position]:
     """With the overlap and the noise's prior taken at the fit, and the fit as a position."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pose import turn_in_degrees
-from priorwarp.inference.pyramid import Pyramid
-from priorwarp.loops import Array
 from priorwarp.report import sections
 from priorwarp.report.cuts import FOLD_COLOUR
 from priorwarp.report.templates import filled
+from priorwarp.report.traces import traces
+from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import Run
 
 _CHART = 200, 110
@@ -32,14 +32,21 @@ def _pose(warp: Warp, centre: np.ndarray) -> dict[str, Any]:
     return {"degrees": turn_in_degrees(warp.pose), "stretches": stretches, "shift": shift}
 
 
-def render(run: Run, warp: Warp, pyramid: Pyramid, jacobian: Array, experiment: str) -> str:
+def render(run: Run, outcome: Outcome, experiment: str) -> str:
+    warp, explored, levels, spread = outcome.fit.warp, outcome.exploration, None, None
+    if explored:
+        levels = sections.spread_levels(explored.probe_spreads())
+        spread = sections.on_scale(explored.draws.spread, levels)
     return filled(
         "report",
         warnings=run.summary["warnings"],
         summary=run.summary,
         found=run.summary["diagnostics"],
         pose=_pose(warp, run.fixed.grid.centre),
-        sections=sections.sections(warp, pyramid, jacobian),
+        sections=sections.sections(warp, outcome.model.pyramid, outcome.fit.jacobian, spread),
+        levels=levels,
+        spread_colours=sections.SPREAD_COLOURS,
+        traces=explored and traces(explored.chains),
         curves=[level | _curve(level["log_density"]) for level in run.summary["levels"]],
         colours=sections.JACOBIAN_COLOURS,
         fold_colour=FOLD_COLOUR,

@@ -1,5 +1,7 @@
 """What a registration's report shows on each cut."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from priorwarp.geometry.warp import Warp
@@ -9,6 +11,22 @@ from priorwarp.report.cuts import FOLD_COLOUR, Section, bright_centre, cuts, gri
 
 JACOBIAN_COLOURS = ((33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43))
 """For a quarter, a half, one, two and four times the volume."""
+SPREAD_COLOURS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))
+
+
+def coloured(places: np.ndarray, colours: Sequence[tuple[int, ...]]) -> np.ndarray:
+    """From places along a list of colours, counted from 0, to RGB."""
+    return np.stack([np.interp(places, range(len(colours)), channel) for channel in zip(*colours, strict=True)], -1)
+
+
+def spread_levels(spreads: np.ndarray) -> np.ndarray:
+    """A value for each of the colours, in equal ratios, that spans the typical spreads."""
+    low, high = np.quantile(spreads, [0.03, 0.97]) + 1e-6
+    return np.geomspace(min(low, high / 2), 1.5 * high, len(SPREAD_COLOURS))
+
+
+def on_scale(spreads: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return np.interp(np.log(spreads + 1e-12), np.log(levels), range(len(levels))).astype(np.float32)
 
 
 def _matching_window(fixed: np.ndarray, moving: np.ndarray, both: np.ndarray) -> tuple[float, float]:
@@ -20,14 +38,14 @@ def _matching_window(fixed: np.ndarray, moving: np.ndarray, both: np.ndarray) ->
 
 
 def _jacobian_picture(determinants: np.ndarray, grey: np.ndarray) -> np.ndarray:
-    doublings = np.log2(np.maximum(determinants, 1e-3))
-    rgb = np.stack([np.interp(doublings, range(-2, 3), channel) for channel in zip(*JACOBIAN_COLOURS, strict=True)], -1)
+    rgb = coloured(np.log2(np.maximum(determinants, 1e-3)) + 2, JACOBIAN_COLOURS)
     rgb *= 0.75 + grey[..., None] / 1020
     rgb[determinants <= 0] = FOLD_COLOUR
     return rgb
 
 
-def sections(warp: Warp, pyramid: Pyramid, jacobian: Array) -> list[Section]:
+def sections(warp: Warp, pyramid: Pyramid, jacobian: Array, spread: np.ndarray | None) -> list[Section]:
+    """`spread` is on the control grid, as places among its colours."""
     (fixed, moving), grid, device = pyramid.originals, pyramid.native, warp.device
     still, aligned = (Warp.of_pose(pose, grid, device) for pose in (np.eye(grid.dim + 1), warp.pose))
     deformation, found = Warp(still.pose, warp.control, warp.displacement, device), []
@@ -53,5 +71,8 @@ def sections(warp: Warp, pyramid: Pyramid, jacobian: Array) -> list[Section]:
             "under_grid": 0.7 * (greys["aligned"] if pyramid.spaces[1] else target),
             "jacobian": _jacobian_picture(determinants, target),
         }
+        if spread is not None:
+            places = cut.through(still, warp.control, device.asarray(spread))
+            pictures["uncertainty"] = 0.65 * coloured(places, SPREAD_COLOURS) + 0.35 * target[..., None]
         found.append(cut.section(pictures, grid_lines(cut, deformation)))
     return found

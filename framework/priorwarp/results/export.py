@@ -59,9 +59,7 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             write_draws(folder / "posterior.nc", groups | {"constant_data": {"probes": explored.probes}})
         run.write_transform(folder)
         experiment = _write_experiment(folder, outcome.experiment, outcome.images)
-        (folder / REPORT).write_text(
-            render(run, warp, outcome.model.pyramid, outcome.fit.jacobian, experiment), encoding="utf-8"
-        )
+        (folder / REPORT).write_text(render(run, outcome, experiment), encoding="utf-8")
         for job in jobs:
             job.result()
 

@@ -32,8 +32,7 @@ class Outcome:
         if self.exploration is None:
             return None
         assert isinstance(self.experiment.sampler, PosteriorSampler)
-        recorded = self.exploration.chains.recorded
-        spreads = np.sqrt(recorded["probes"].var(axis=(0, 1), ddof=1).sum(axis=-1))
+        recorded, spreads = self.exploration.chains.recorded, self.exploration.probe_spreads()
         return judged(self.experiment.sampler, self.exploration.chains) | {
             "kept": len(self.exploration.draws),
             "spread_mm": {"median": float(np.median(spreads)), "max": float(spreads.max())},

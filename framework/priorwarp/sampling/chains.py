@@ -32,7 +32,7 @@ class Chains:
     recorded: Arrays
     """Each is shaped (chain, draw, ...)."""
     statistics: Arrays
-    """The sampler's, and the log density as "lp". Each is shaped (chain, draw)."""
+    """The sampler's, and a Markov chain's log density as "lp". Each is shaped (chain, draw)."""
     means: Arrays
     variances: Arrays
     samples: list[np.ndarray]
@@ -111,7 +111,7 @@ def run_chains(
         while done < steps:
             state, statistics = sampler.step(rng, state)
             if (draw := done - (steps - sampler.draws)) >= 0:
-                tally.add(draw, observe(state), {"lp": state.log_density, **statistics})
+                tally.add(draw, observe(state), ({"lp": state.log_density} if sampler.is_markov else {}) | statistics)
             done += 1
             report(done / steps)
             now = time.monotonic()

@@ -11,6 +11,7 @@ from priorwarp.warning import warn
 
 MOST_RHAT = 1.05
 LEAST_ESS = 100
+FAILED = "Sampling FAILED to converge"
 
 
 def measures(values: np.ndarray) -> dict[str, np.ndarray]:
@@ -34,7 +35,8 @@ def measures(values: np.ndarray) -> dict[str, np.ndarray]:
 def _worst(values: np.ndarray) -> dict[str, float | None]:
     """Over the entries that vary, since a model may hold some fixed. None stands for no finite figure."""
     flat = values.reshape(*values.shape[:2], -1)
-    varies = np.ptp(flat, axis=(0, 1)) > 0
+    ranges = np.ptp(flat, axis=(0, 1))
+    varies = ranges > 1e-9 * ranges.max()
     found = measures(flat[..., varies if varies.any() else [0]])
     worst = {name: float((np.max if name == "rhat" else np.min)(each)) for name, each in found.items()}
     return {name: round(value, 4) if math.isfinite(value) else None for name, value in worst.items()}
@@ -66,7 +68,7 @@ def judged(sampler: PosteriorSampler, chains: Chains) -> dict[str, Any]:
     problems = (_mixing_problems(figures) if figures else []) + sampler.problems(chains.statistics)
     if problems:
         advice = f"Do not rely on the error bars. {sampler.remedy}".strip()
-        warn(f"Sampling FAILED to converge: {'; '.join(problems)}. {advice}")
+        warn(f"{FAILED}: {'; '.join(problems)}. {advice}")
     return {
         "sampler": sampler.type_name,
         "converged": not problems,

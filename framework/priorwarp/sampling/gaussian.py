@@ -29,7 +29,7 @@ def polished(target: Target, metric: Metric, position: Position) -> Position:
 def gaussian_draw(
     information: Information, metric: Metric, rng: np.random.Generator, tolerance: float, iterations: int
 ) -> tuple[Array, int, float]:
-    """A flat draw from N(0, (I + H)⁻¹) at the metric's power, the iterations, and the residual as a share of the first.
+    """A flat draw from N(0, (I + H)⁻¹) at the metric's power, the iterations, and the residual for each informed entry.
 
     Conjugate gradients solve (I + H) x = z + η, where z ~ N(0, I) and η ~ N(0, H), preconditioned by the metric.
     """
@@ -38,7 +38,8 @@ def gaussian_draw(
     layout, device, power = metric.layout, metric.layout.device, metric.power
     residual = metric.white(rng) + power**0.5 * layout.flat(information.draw(rng))
     solution, direction = device.zeros((layout.size,)), metric.solved(residual)
-    first = size = device.dot(residual, direction)
+    # Entries that the data ignore are solved at once. However many they are, they must not flatter the residual.
+    first, size = max(layout.size - device.total(1 / metric.diagonal()), 1), device.dot(residual, direction)
     count = 0
     while count < iterations and size > tolerance**2 * first:
         product = layout.flat(information.apply(layout.split(direction)))

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MOST_DENSE = 1500
 """The side of the largest matrix that is formed. Each column costs about as much as a gradient."""
+_COUPLED = 1000
+"""That of the dense block within a larger metric."""
 _PROBES = 32
 """Draws from which a diagonal is estimated."""
 
@@ -171,15 +173,11 @@ class _Restricted(LinearMap):
 
 
 def fitted_metric(
-    information: "Information | None",
-    position: Position,
-    device: Device,
-    blocks: Sequence[str] = (),
-    dense: int = MOST_DENSE,
+    information: "Information | None", position: Position, device: Device, blocks: Sequence[str] = ()
 ) -> Metric:
     """Centred on the position, of which it is a fixed function. The other blocks are held.
 
-    It is exact up to `MOST_DENSE` entries, or that rank. Beyond, only the `dense` best-informed entries are coupled.
+    It is exact up to `MOST_DENSE` entries, or that rank. Beyond, only the best-informed entries are coupled.
     """
     if information is None:
         return prior_metric(position, device, blocks)
@@ -199,5 +197,5 @@ def fitted_metric(
         root = _Restricted(information, layout, zeros)
         gram = _matrix(lambda unit: root.adjoint(root.apply(unit)), rank, np.arange(rank), device)
         return _LowRank(layout, centre, diagonal, root, gram)
-    leading = np.sort(np.argpartition(-device.to_host(diagonal), dense)[:dense])
+    leading = np.sort(np.argpartition(-device.to_host(diagonal), _COUPLED)[:_COUPLED])
     return _Blocked(layout, centre, diagonal, leading, _matrix(times, size, leading, device))

@@ -11,6 +11,11 @@ from priorwarp.loops import Array
 DIVERGENCE = 1000.0
 """A trajectory whose energy rises by more is abandoned."""
 MOST_DIVERGING = 0.01
+_POWER = 0.5
+"""At 1 the mean squared jump for each gradient is greatest, and at 0 trajectories turn back. Slow directions need more
+than the mean does."""
+LARGEST_STEP = 0.7
+"""On a Gaussian any step is exact, and this one still leaves a choice of lengths."""
 
 
 class HMC(MarkovSampler):
@@ -28,7 +33,7 @@ class HMC(MarkovSampler):
     """In a trajectory."""
 
     def transition(self, target: Target, mode: Position) -> Transition:
-        return _Trajectories(self, target.metric(mode).layout.size)
+        return _Trajectories(self)
 
     def figures(self, statistics: Arrays) -> dict[str, Any]:
         return {"divergences": round(statistics["diverging"].sum() * self.thin)}
@@ -41,24 +46,31 @@ class HMC(MarkovSampler):
 def leapfrog(
     target: Target, position: Position, momentum: Array, step: float
 ) -> Iterator[tuple[Position, Array, float]]:
-    """The position, momentum and log density after each step. Momenta are in the metric's white coordinates."""
-    metric = target.metric(position)
+    """The position, momentum and log density after each step. Momenta are in the metric's white coordinates.
+
+    Between kicks it follows the metric's Gaussian exactly, which is a rotation (Shahbaba et al. 2014). So coefficients
+    that the data ignore add no error, however many they are.
+    """
+    metric, cosine, sine = target.metric(position), math.cos(step), math.sin(step)
     layout = metric.layout
-    flat, kick = layout.flat(position), step / 2 * metric.pulled(layout.flat(target.gradient(position)[1]))
+    flat = layout.flat(position)
+    white = metric.whitened(flat - metric.centre)
+    kick = step / 2 * (metric.pulled(layout.flat(target.gradient(position)[1])) + white)
     while True:
         momentum = momentum + kick
-        flat = flat + step * metric.coloured(momentum)
+        change = (cosine - 1) * white + sine * momentum
+        flat, white, momentum = flat + metric.coloured(change), white + change, cosine * momentum - sine * white
         value, gradient = target.gradient(position := layout.split(flat))
-        kick = step / 2 * metric.pulled(layout.flat(gradient))
+        kick = step / 2 * (metric.pulled(layout.flat(gradient)) + white)
         momentum += kick
         yield position, momentum, value
 
 
 class _Trajectories(Transition):
-    def __init__(self, settings: HMC, size: int) -> None:
+    def __init__(self, settings: HMC) -> None:
         self.settings = settings
         self.dials = {
-            "step": Dial(settings.step_size or size**-0.25, is_free=settings.step_size is None),
+            "step": Dial(settings.step_size or 0.2, LARGEST_STEP, settings.step_size is None),
             "length": Dial(settings.length or math.pi / 2, is_free=settings.length is None),
         }
 
@@ -79,11 +91,13 @@ class _Trajectories(Transition):
         statistics = {"step_size": dials["step"].value, "n_steps": taken, "diverging": not rise < DIVERGENCE}
         dials["step"].turn(chance - self.settings.aim)
         if chance and dials["length"].is_free:
-            # The squared jump grows as the duration to this power. At 1 the jump for each gradient is greatest.
+            # The directions that the data inform are the slow ones, so the jump is measured mostly in those.
             jump = metric.whitened(metric.layout.flat(end) - metric.layout.flat(position))
-            power = 2 * count * step * dot(jump, momentum) / (dot(jump, jump) + 1e-30)
+            informed = jump - 0.999 * metric.pulled(metric.coloured(jump))
+            # Its square grows as the duration to this power.
+            power = 2 * count * step * dot(informed, momentum) / (dot(informed, jump) + 1e-30)
             dials["length"].most = max(most * dials["step"].value, math.pi)
-            dials["length"].turn(0.3 * chance * min(max(power - 1, -2), 2))
+            dials["length"].turn(0.3 * chance * min(max(power - _POWER, -2), 2))
         is_taken = rng.random() < chance
         statistics |= {"acceptance_rate": chance, "accepted_trajectory": is_taken, "proposed_trajectory": 1}
         return end if is_taken else position, statistics | {"energy": energy + rise if is_taken else energy}

@@ -18,8 +18,7 @@ from priorwarp import (
     polished,
 )
 
-_COUPLED = 300
-"""Entries in the preconditioner's dense block."""
+TOLERANCES = {"exact": 0.02, "simplified": 0.15}
 
 
 class Laplace(PosteriorSampler):
@@ -30,8 +29,8 @@ class Laplace(PosteriorSampler):
     draws: Annotated[int, pydantic.Field(ge=2, le=10**7)] = 16
     solver: Literal["auto", "exact", "simplified"] = "auto"
     """`simplified` solves only for the coarse half of the detail. `auto` takes it for large images."""
-    tolerance: Annotated[float, pydantic.Field(gt=0, lt=1)] = 0.02
-    """A solve ends when its residual has fallen to this share."""
+    tolerance: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    """A solve ends when its residual has fallen to about this share. By default it depends on the solver."""
     iterations: pydantic.PositiveInt = 500
     """The most for a solve."""
 
@@ -39,7 +38,7 @@ class Laplace(PosteriorSampler):
         information = target.information(position)
         if information and self.solver != "exact" and (simple := information.simplified(self.solver == "simplified")):
             return _Mode(position=position, log_density=target.log_density(position), simple=simple)
-        metric = fitted_metric(information, position, target.device, dense=_COUPLED)
+        metric = fitted_metric(information, position, target.device)
         if metric.is_exact and (closer := polished(target, metric, position)) is not position:
             position, information = closer, target.information(closer)
             metric = fitted_metric(information, position, target.device)
@@ -47,16 +46,17 @@ class Laplace(PosteriorSampler):
 
     def step(self, rng: np.random.Generator, state: Any) -> tuple[State, dict[str, float]]:
         mode: _Mode = state.mode if isinstance(state, _Draw) else state
+        tolerance = self.tolerance or TOLERANCES["simplified" if mode.simple else "exact"]
         if mode.simple:
             position: Position = {}
-            shifts, iterations, residual = mode.simple.draw(rng, self.tolerance, self.iterations)
+            shifts, iterations, residual = mode.simple.draw(rng, tolerance, self.iterations)
         else:
             information, metric = mode.exact
-            change, iterations, residual = gaussian_draw(information, metric, rng, self.tolerance, self.iterations)
+            change, iterations, residual = gaussian_draw(information, metric, rng, tolerance, self.iterations)
             position = metric.layout.split(metric.layout.flat(mode.position) + change)
             shifts = information.shifts(metric.layout.split(change)) if information else None
         drawn = _Draw(position=position, log_density=math.nan, shifts=shifts, mode=mode)
-        return drawn, {"n_steps": iterations, "residual": residual, "simplified": mode.simple is not None}
+        return drawn, {"n_steps": iterations, "solved": residual <= tolerance, "simplified": mode.simple is not None}
 
     def saved(self, state: Any) -> Arrays:
         return {}
@@ -66,10 +66,10 @@ class Laplace(PosteriorSampler):
 
     def figures(self, statistics: Arrays) -> dict[str, Any]:
         solver = "simplified" if statistics["simplified"].any() else "exact"
-        return {"solver": solver, "iterations": round(statistics["n_steps"].mean(), 1)}
+        return {"solver": solver, "iterations": round(float(statistics["n_steps"].mean()), 1)}
 
     def problems(self, statistics: Arrays) -> list[str]:
-        short = np.count_nonzero(~(statistics["residual"] <= self.tolerance))
+        short = np.count_nonzero(statistics["solved"] == 0)
         return [f"{short} solves stopped at {self.iterations} `iterations`, short of their tolerance"] * bool(short)
 
 
