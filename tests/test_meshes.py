@@ -25,12 +25,12 @@ def surface(rng):
     return Mesh(points, ConvexHull(points).simplices)
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", [suffix for suffix in SUFFIXES if suffix != ".xyz"])
 def test_a_surface_survives_each_format(surface, suffix, tmp_path):
     write_mesh(surface, path := tmp_path / f"surface{suffix}")
     found = read_mesh(path)
     np.testing.assert_allclose(found.points[found.cells], surface.points[surface.cells], atol=1e-5)
-    assert b"SPACE" in path.read_bytes()
+    assert (b"SCANNER_ANAT" if suffix == ".gii" else b"SPACE") in path.read_bytes()
     if suffix == ".stl":
         first_seen = list(dict.fromkeys(surface.cells.ravel()))
         np.testing.assert_allclose(found.points, surface.points[first_seen], atol=1e-5)
@@ -42,7 +42,7 @@ def test_a_surface_survives_each_format(surface, suffix, tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "suffixes"),
-    [([], ".ply .obj .vtk .vtp"), ([[0, 1], [1, 3]], ".obj .vtk .vtp"), ([[0, 1, 2, 3]], ".vtk")],
+    [([], ".ply .obj .vtk .vtp .xyz"), ([[0, 1], [1, 3]], ".obj .vtk .vtp"), ([[0, 1, 2, 3]], ".vtk")],
 )
 def test_other_cells_survive_or_are_refused(cells, suffixes, tmp_path):
     for suffix in SUFFIXES:
@@ -85,9 +85,9 @@ def test_textures_do_not_renumber_vertices(tmp_path):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("damage", ["missing", "empty", "text", "cut"])
 def test_a_bad_file_gives_one_error_and_no_other_output(surface, suffix, damage, tmp_path, capfd):
-    write_mesh(surface, path := tmp_path / f"bad{suffix}")
+    write_mesh(Mesh(surface.points) if suffix == ".xyz" else surface, path := tmp_path / f"bad{suffix}")
     whole = path.read_bytes()
-    cut = whole[: whole.rindex(b" ")] if suffix == ".obj" else whole[: len(whole) * 2 // 3]
+    cut = whole[: whole.rindex(b" ")] if suffix in (".obj", ".xyz") else whole[: len(whole) * 2 // 3]
     path.unlink()
     if damage != "missing":
         path.write_bytes({"empty": b"", "text": b"Dear reader,\n" * 20, "cut": cut}[damage])

@@ -1,6 +1,10 @@
-"""Reading PLY. VTK's reader corrupts memory on a truncated file, and splits the vertices of a textured one."""
+"""PLY files.
+
+VTK's reader corrupts memory on a truncated file, and splits the vertices of a textured one. Its writer drops values.
+"""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -65,3 +69,14 @@ def parse(content: bytes) -> tuple[np.ndarray, np.ndarray]:
         fan = np.array([(0, n - 1, n) for n in range(2, polygons.shape[1])], dtype=int)
         triangles.append(polygons[:, fan].reshape(-1, 3))
     return points.astype(float), np.vstack(triangles).astype(int)
+
+
+def encoded(points: np.ndarray, triangles: np.ndarray, values: Mapping[str, np.ndarray], comment: str) -> bytes:
+    """A binary file, with `values` as further properties of the vertices."""
+    header = ["ply", "format binary_little_endian 1.0", f"comment {comment}", f"element vertex {len(points)}"]
+    header += [f"property float {name}" for name in (*"xyz", *values)]
+    header += [f"element face {len(triangles)}", "property list uchar int vertex_indices", "end_header\n"]
+    faces = np.empty(len(triangles), [("count", "u1"), ("corners", "<i4", (3,))])
+    faces["count"], faces["corners"] = 3, triangles.reshape(-1, 3)
+    vertices = np.column_stack([points, *values.values()]).astype("<f4")
+    return "\n".join(header).encode() + vertices.tobytes() + faces.tobytes()

@@ -1,7 +1,7 @@
 """Between VTK's data sets and arrays, and VTK's messages as text."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,8 @@ def to_arrays(data: Any) -> tuple[np.ndarray, np.ndarray]:
     return points, triangles if len(triangles) else _windows(data.GetLines(), 2)[0]
 
 
-def from_arrays(points: np.ndarray, cells: np.ndarray) -> Any:
+def from_arrays(points: np.ndarray, cells: np.ndarray, values: Mapping[str, np.ndarray]) -> Any:
+    """The first of `values` becomes the active scalars, by which viewers colour."""
     corners = cells.shape[1]
     data, vertices, joined = vtkGrid() if corners == 4 else vtkPolyData(), vtkPoints(), vtkCellArray()
     vertices.SetData(numpy_to_vtk(points, deep=True))
@@ -67,6 +68,10 @@ def from_arrays(points: np.ndarray, cells: np.ndarray) -> Any:
         data.SetCells(VTK_TETRA, joined)
     else:
         {0: data.SetVerts, 2: data.SetLines, 3: data.SetPolys}[corners](joined)
+    for place, (name, numbers) in enumerate(values.items()):
+        array = numpy_to_vtk(numbers, deep=True)
+        array.SetName(name)
+        (data.GetPointData().AddArray if place else data.GetPointData().SetScalars)(array)
     return data
 
 
