@@ -38,6 +38,9 @@ from .geometry.image import Space as Space
 from .geometry.mesh import Mesh as Mesh
 from .geometry.pairs import Pairs as Pairs
 from .geometry.points import Points as Points
+from .geometry.surface import Surface as Surface
+from .inference.distances import DistanceEvaluator as DistanceEvaluator
+from .inference.distances import Gaps as Gaps
 from .inference.intensity import DiagonalCurvature as DiagonalCurvature
 from .inference.intensity import IntensityEvaluator as IntensityEvaluator
 from .inference.landmarks import PairEvaluator as PairEvaluator
@@ -91,6 +94,7 @@ from .plugin.parameters import vector_function as vector_function
 from .plugin.registry import plugins as plugins
 from .plugin.registry import provide as provide
 from .process import Process as Process
+from .results.carried_mesh import UncertainMesh as UncertainMesh
 from .results.carry import apply as apply
 from .results.drawn_points import PointDraws as PointDraws
 from .results.moments import ImageMoments as ImageMoments

@@ -82,15 +82,21 @@ def _account(posterior: dict[str, Any]) -> None:
 
 def _conclude(run: "Run") -> None:
     found, prior, landmarks = (run.summary[key] for key in ("diagnostics", "prior", "landmarks"))
-    before, after = (
-        f"{r:.3f}" if (r := found["correlation"][key]) is not None else "none" for key in ("before", "after")
-    )
     if prior and (share := prior["variance_left_out"]) is not None:
         click.echo(f"Prior: {prior['coefficients']:,} coefficients, which leave out {share:.1%} of its variance.")
     if landmarks:
         click.echo("Landmarks: {before:.2f} mm apart before, {after:.2f} mm after.".format(**landmarks["mean_mm"]))
-    correlation = f"Correlation: {before} before, {after} after. " if "moving" in run.summary["images"] else ""
-    click.echo(f"{correlation}Folded voxels: {found['folded_voxels']}.")
+    if surface := run.summary["surface"]:
+        if surface["mean_mm"]:
+            click.echo(
+                "Mean distance: {aligned:.3g} mm once aligned, {after:.3g} mm after.".format(**surface["mean_mm"])
+            )
+    else:
+        before, after = (
+            "none" if (r := found["correlation"][key]) is None else f"{r:.3f}" for key in ("before", "after")
+        )
+        correlation = f"Correlation: {before} before, {after} after. " if "moving" in run.summary["images"] else ""
+        click.echo(f"{correlation}Folded voxels: {found['folded_voxels']}.")
     if posterior := run.summary["posterior"]:
         _account(posterior)
     click.echo(f"Report: {run.report}")
@@ -127,7 +133,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @_overwrite
 @click.pass_obj
 def register(progress: bool, **options: Any) -> None:
-    """Register two images, 2-D or 3-D, with the default experiment."""
+    """Register two images or meshes, 2-D or 3-D, with the default experiment."""
     _conclude(priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None}))
 
 
@@ -148,17 +154,17 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
 @click.argument("folder", metavar="DIR", type=_PATH)
 @click.argument("data", metavar="INPUT", type=_PATH)
 @click.option("--to", type=click.Choice(["fixed", "moving"]), required=True, help="The space to carry the input to.")
-@click.option("-o", "--output", type=_PATH, required=True, help="An image, or a file of points.")
+@click.option("-o", "--output", type=_PATH, required=True, help="An image, a file of points or a mesh.")
 @click.option("--labels", is_flag=True, help="The image is a label map: keep its values and its type.")
 @click.option("--draws", type=click.IntRange(min=1), metavar="N", help="Carry it through the first N posterior draws.")
-@click.option("--frame", metavar="NAME", help="For points given as bare numbers: lps, ras, voxels or voxels1.")
+@click.option("--frame", metavar="NAME", help="For bare numbers or an unmarked mesh: lps, ras, voxels or voxels1.")
 @click.option("--format", metavar="NAME", help="How to write points, if the output's name does not settle it.")
 @_overwrite
 def apply(folder: Path, data: Path, **options: Any) -> None:
-    """Carry an image, a label map or points through a run, either way.
+    """Carry an image, a label map, points or a mesh through a run, either way.
 
-    With --draws, points give a block of rows for each draw, labels their probabilities and a table of volumes, and
-    other images their mean and standard deviation.
+    With --draws, points give a block of rows for each draw, a mesh the uncertainty of each vertex, labels their
+    probabilities and a table of volumes, and other images their mean and standard deviation.
     """
     result = priorwarp.apply(folder, data, **options)
     if isinstance(result, priorwarp.LabelProbabilities):

@@ -66,7 +66,8 @@ def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Expe
     """The experiment with its open parameters filled in, its images, and its model."""
     with tasks.task("Reading"):
         images = read_inputs(experiment)
-        pyramid = pyramid_of(images, experiment.pyramid, device)
+        # A model's modes are smoother than the default kernel's finest term.
+        pyramid = pyramid_of(images, experiment.pyramid, device, 1.5 if hasattr(experiment.prior, "model") else 1.0)
         with _holding(working_space, pyramid.spaces[0]):
             if experiment.prior:
                 experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))

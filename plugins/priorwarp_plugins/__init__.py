@@ -24,7 +24,14 @@ _CLASSES = {
         "spatially_varying": "SpatiallyVarying",
     },
     "priors": {"gaussian_process": "GaussianProcess", "statistical_model": "StatisticalModelPrior"},
-    "likelihoods": {"ssd": "SSD", "ncc": "NCC", "mi": "MI", "landmarks": "Landmarks"},
+    "likelihoods": {
+        "ssd": "SSD",
+        "ncc": "NCC",
+        "mi": "MI",
+        "landmarks": "Landmarks",
+        "signed_distance": "SignedDistance",
+        "closest_point": "ClosestPoint",
+    },
     "proposals": {
         "random_walk": "RandomWalk",
         "pcn": "PCN",

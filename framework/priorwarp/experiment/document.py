@@ -75,7 +75,7 @@ class Document:
         document.data = walk(root, ()) if root else None
         return document
 
-    def set(self, key: str, value: Any, source: str, defaults: Mapping[str, str]) -> None:
+    def set(self, key: str, value: Any, source: str, defaults: Mapping[str, Any]) -> None:
         """Assign at a dotted key such as likelihood.0.weight. `defaults` name the components that were left out."""
         self.data = dict(self.data)
         holder: Any = self.data

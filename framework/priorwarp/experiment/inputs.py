@@ -8,50 +8,65 @@ from typing import Any
 import numpy as np
 
 from priorwarp.errors import InputError
+from priorwarp.experiment.kinds import is_mesh, is_model
 from priorwarp.experiment.schema import IMAGES, Experiment
 from priorwarp.files.images import read_image
 from priorwarp.geometry.image import Image
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Pyramid, PyramidSettings
+from priorwarp.inference.sources import Sources, spaces_of
 from priorwarp.interfaces.backend import Device
 
 BYTES_PER_FIXED_VOXEL = 200
 """A little over the default experiment's measured peak."""
+Inputs = dict[str, Any]
+"""Images or meshes."""
 
 
-def read_inputs(experiment: Experiment) -> dict[str, Image]:
+def _read(key: str, source: Any, header: str) -> Image | Mesh:
+    if is_model(source):
+        from priorwarp.models.storage import read_model
+
+        model = read_model(source)
+        if not isinstance(model.reference, Mesh):
+            raise InputError(
+                f"{model.name} is a model of fields. Give its template as the fixed image, and it as --model."
+            )
+        return replace(model.reference, name=model.name)
+    if "mask" not in key and is_mesh(source):
+        from priorwarp.models.shapes import read_shape
+
+        is_file = isinstance(source, Path)
+        return read_shape(source, str(source) if is_file else f"the {key} mesh")
+    name = f"the {key.replace('_', ' ') if 'mask' in key else key + ' image'}"
+    return read_image(source, header, name=name, bytes_per_voxel=BYTES_PER_FIXED_VOXEL if key == "fixed" else 32)
+
+
+def read_inputs(experiment: Experiment) -> Inputs:
     """By their keys in the experiment."""
-    images = {
-        key: read_image(
-            source,
-            experiment.header,
-            name=f"the {key.replace('_', ' ') if 'mask' in key else key + ' image'}",
-            bytes_per_voxel=BYTES_PER_FIXED_VOXEL if key == "fixed" else 32,
-        )
-        for key in IMAGES
-        if (source := getattr(experiment, key)) is not None
-    }
+    sources = {key: source for key in IMAGES if (source := getattr(experiment, key)) is not None}
+    images: Inputs = {key: _read(key, source, experiment.header) for key, source in sources.items()}
     for key in ("fixed", "moving"):
         if isinstance(mask := getattr(experiment, f"{key}_mask"), np.ndarray):
             image = images[key]
             if mask.shape not in (image.space.shape, image.space.grid.shape):
                 raise InputError(f"The {key} mask is a bare array, so it needs its image's shape, {image.space.shape}.")
             images[f"{key}_mask"] = Image(mask.reshape(image.space.shape), image.affine, f"the {key} mask")
-    if "moving" not in images:
-        return images
-    fixed, moving = images["fixed"], images["moving"]
-    if fixed.space.dim != moving.space.dim:
-        raise InputError(
-            f"{fixed.name} is {fixed.space.dim}-D and {moving.name} is {moving.space.dim}-D. "
-            "Both must be slices, or both volumes."
-        )
-    return images | {"moving": replace(moving, partner=fixed.space)}
+    return images
 
 
-def pyramid_of(images: dict[str, Image], settings: PyramidSettings, device: Device) -> Pyramid:
-    layers = [Layer.of(images[key], images.get(f"{key}_mask"), device) for key in ("fixed", "moving") if key in images]
-    spaces = images["fixed"].space, images["moving"].space if "moving" in images else None
-    return Pyramid(layers[0], layers[-1], settings, spaces)
+def pyramid_of(images: Inputs, settings: PyramidSettings, device: Device, coarseness: float = 1.0) -> Pyramid:
+    """`coarseness` widens the grid about a mesh."""
+    spaces, layers = spaces_of(images["fixed"], images.get("moving"), coarseness), []
+    if isinstance(images.get("moving"), Image):
+        images["moving"] = replace(images["moving"], partner=spaces[0])
+    for key, space in zip(("fixed", "moving"), spaces, strict=True):
+        if space is not None and isinstance(images[key], Mesh):
+            layers.append(Layer(space.grid, device.zeros(space.grid.shape), None, 0.0, 1.0, device))
+        elif space is not None:
+            layers.append(Layer.of(images[key], images.get(f"{key}_mask"), device))
+    return Pyramid(layers[0], layers[-1], settings, Sources((images["fixed"], images.get("moving")), spaces, device))
 
 
 def leaves(description: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, Any]]:

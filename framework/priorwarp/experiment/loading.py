@@ -12,7 +12,8 @@ import yaml
 
 from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
-from priorwarp.experiment.schema import DEFAULTS, IMAGES, Experiment
+from priorwarp.experiment.kinds import defaults_for
+from priorwarp.experiment.schema import IMAGES, Experiment
 from priorwarp.plugin.parameters import base_folder
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
@@ -68,10 +69,12 @@ def _assignments(overrides: Overrides) -> Iterable[tuple[str, Any, str]]:
 
 def _join(data: dict[str, Any], landmarks: Mapping[str, Any]) -> None:
     """Give landmarks to the likelihood that is named for them, or else add one."""
-    terms = data.get("likelihood", DEFAULTS["likelihood"])
+    default = defaults_for(data)["likelihood"]
+    default = {"type": default} if isinstance(default, str) else default
+    terms = data.get("likelihood", default)
     terms = [] if terms == "none" else terms if isinstance(terms, list | tuple) else [terms]
     terms = [{"type": term} if isinstance(term, str) else term for term in terms]
-    terms = [{"type": DEFAULTS["likelihood"], **term} if isinstance(term, Mapping) else term for term in terms]
+    terms = [{**({} if "type" in term else default), **term} if isinstance(term, Mapping) else term for term in terms]
     named = [term for term in terms if isinstance(term, dict) and term["type"] == "landmarks"]
     waiting = [term for term in named if term.get("fixed", landmarks["fixed"]) is landmarks["fixed"]]
     if not waiting:
@@ -98,7 +101,7 @@ def read_experiment(
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
-        document.set(key, value, place, DEFAULTS)
+        document.set(key, value, place, defaults_for(document.data))
     if landmarks:
         _join(document.data, landmarks)
     return document, base

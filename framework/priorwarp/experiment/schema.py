@@ -1,6 +1,7 @@
 """What an experiment says."""
 
 import contextlib
+import os
 from collections.abc import Mapping
 from dataclasses import field
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from priorwarp.errors import PluginError
+from priorwarp.experiment.kinds import DEFAULTS, defaults_for, is_mesh, is_model
 from priorwarp.inference.pyramid import PyramidSettings
 from priorwarp.interfaces.backend import Backend
 from priorwarp.interfaces.drawing import PosteriorSampler
@@ -19,52 +21,66 @@ from priorwarp.plugin import registry
 from priorwarp.plugin.component import Settings, reject
 from priorwarp.plugin.parameters import ImageSource
 
-DEFAULTS = {
-    "transform": "velocity",
-    "prior": "gaussian_process",
-    "likelihood": "ncc",
-    "sampler": "map",
-    "backend": "cpu",
-}
 IMAGES = ("fixed", "moving", "fixed_mask", "moving_mask")
 
 
-def _default(key: str) -> Any:
-    return pydantic.Field(default=DEFAULTS[key], validate_default=True)
+_UNSAID = object()
+ImageOrMesh = Annotated[
+    ImageSource,
+    pydantic.WrapValidator(
+        lambda v, as_image: v if is_mesh(v) and not isinstance(v, str | os.PathLike) else as_image(v)
+    ),
+]
+
+
+def _default() -> Any:
+    """One that depends on the inputs."""
+    return pydantic.Field(default_factory=lambda: _UNSAID, validate_default=True)
 
 
 class Experiment(Settings):
     """Everything that determines a run. docs/experiments.md describes each key."""
 
-    fixed: ImageSource
-    moving: ImageSource | None = None
+    # Pydantic validates the keys that have a `Field` first, and the defaults of the others depend on these two.
+    fixed: ImageOrMesh = pydantic.Field()
+    moving: ImageOrMesh | None = pydantic.Field(default=None)
     fixed_mask: ImageSource | None = None
     moving_mask: ImageSource | None = None
     header: Literal["itk", "qform", "sform"] = "itk"
-    alignment: Literal["none", "rigid", "affine"] = "affine"
-    prior: Prior | None = _default("prior")
+    prior: Prior | None = _default()
+    alignment: Literal["none", "rigid", "affine"] = _default()
+    """By default affine, but rigid where a statistical model deforms a mesh."""
     transform: Transform = pydantic.Field(default=None, validate_default=True)
-    """By default velocity, unless the prior is one of displacements."""
-    likelihood: tuple[Likelihood, ...] = _default("likelihood")
-    sampler: Sampler = _default("sampler")
+    """By default the one that the prior was learnt under. Otherwise velocity, or displacement for meshes."""
+    likelihood: tuple[Likelihood, ...] = _default()
+    sampler: Sampler = _default()
     uncertainty: bool = False
     """Whether to replace a sampler that only finds the mode by one that draws, and suits the problem."""
     pyramid: Annotated[PyramidSettings, pydantic.PlainValidator(PyramidSettings.build)] = field(
         default_factory=PyramidSettings
     )
-    backend: Backend = _default("backend")
+    backend: Backend = _default()
     seed: pydantic.NonNegativeInt = 0
+
+    @pydantic.field_validator("alignment", mode="before")
+    @classmethod
+    def _default_alignment(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
+        is_learnt = is_mesh(field.data.get("fixed")) and hasattr(field.data.get("prior"), "model")
+        return ("rigid" if is_learnt else "affine") if value is _UNSAID else value
 
     @pydantic.field_validator(*DEFAULTS, mode="before")
     @classmethod
     def _default_type(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
-        key = str(field.field_name)
+        key, defaults = str(field.field_name), defaults_for(field.data)
+        if value is _UNSAID:
+            value = defaults[key]
         if key in ("prior", "likelihood") and isinstance(value, str) and value.lower() == "none":
             return None if key == "prior" else ()
         if key == "transform" and value is None:
             prior = field.data.get("prior")
-            return "displacement" if prior and prior.is_velocity is False else DEFAULTS[key]
-        value = {"type": DEFAULTS[key], **value} if isinstance(value, Mapping) else value
+            return {None: defaults[key], True: "velocity", False: "displacement"}[prior and prior.is_velocity]
+        if isinstance(value, Mapping) and "type" not in value:
+            value = (defaults[key] if isinstance(defaults[key], Mapping) else {"type": defaults[key]}) | dict(value)
         return [value] if key == "likelihood" and not isinstance(value, list | tuple) else value
 
     def __post_init__(self) -> None:
@@ -77,6 +93,7 @@ class Experiment(Settings):
                 reject({(): f"expected the key 'moving': the likelihood '{readers[0]}' needs a moving image."})
             if self.moving_mask is not None:
                 reject({("moving_mask",): "there is no moving image to mask."})
+        self._check_meshes()
         if self.prior and self.prior.is_velocity not in (None, self.transform.is_flow):
             kind = "velocity" if self.prior.is_velocity else "displacement"
             reject(
@@ -96,6 +113,21 @@ class Experiment(Settings):
                 if missing - self.sampler.needs:
                     proposals = _fitting("proposals", lambda proposal, has=likelihood.provides: proposal.needs <= has)
                     problem += f" It is a proposal that needs it. Those that do not: {proposals}."
+                reject({("likelihood", index): problem})
+
+    def _check_meshes(self) -> None:
+        meshes = [key for key in ("fixed", "moving") if is_mesh(getattr(self, key))]
+        if is_model(self.moving):
+            reject({("moving",): "a model is what deforms, so it goes first, as `fixed`."})
+        for key in meshes:
+            if getattr(self, f"{key}_mask") is not None:
+                reject({(f"{key}_mask",): "a mesh takes no mask. Cut away the part that is not to be used."})
+        for index, each in enumerate(self.likelihood if meshes else ()):
+            if each.needs_moving and not each.reads_meshes:
+                others = _fitting("likelihoods", lambda other: other.reads_meshes)
+                problem = (
+                    f"'{each.type_name}' compares images, and the {meshes[0]} input is a mesh. Use one of {others}."
+                )
                 reject({("likelihood", index): problem})
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from priorwarp.errors import InputError
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.procrustes import procrustes
@@ -17,6 +18,7 @@ from priorwarp.inference.pose import PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.search import ShiftSearch, turned_starts
+from priorwarp.inference.sources import size_of
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
@@ -37,6 +39,8 @@ EVIDENCE = 200
 
 Taken at its word, the likelihood would outweigh the pose's prior and squash one anatomy flat to fit another's shading.
 """
+SIZES = 8
+"""Meshes that differ more in size are not in the same units."""
 LARGEST = 300_000
 """Levels with more voxels add nothing to a pose that a deformation will follow."""
 
@@ -124,6 +128,21 @@ class _Aligner:
         return found if free > HINT_MARGIN * near else kept
 
 
+def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
+    from priorwarp.inference.icp import surface_pose
+
+    fixed, moving = model.pyramid.sources.fixed, model.pyramid.sources.moving
+    if pins and pins.fixes_the_turn:
+        return pins.pose
+    ratio = size_of(moving.mesh, model.domain.dim) / size_of(fixed.mesh, model.domain.dim)
+    if not 1 / SIZES < ratio < SIZES:
+        raise InputError(f"{moving.name} is {ratio:.3g} times the size of {fixed.name}. Are both in millimetres?")
+    pose = surface_pose(fixed, moving, expected)
+    if (degrees := turn_in_degrees(pose)) > TURNED:
+        warn(f"The surfaces match best when turned by {degrees:.0f}°. See the report.")
+    return pose
+
+
 def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.ndarray:
     """The pose from fixed to moving, as a homogeneous matrix.
 
@@ -135,6 +154,8 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     aligner, pins = _Aligner(pyramid, rng, expected := model.expected()), None
     if pairs := model.pairs:
         pins = Pins(pairs, expected.to_moving(pairs.fixed), pyramid.scales.extent, model.freedom == "affine")
+    if any(pyramid.sources.is_mesh) and model.reads_images:
+        return _of_meshes(model, expected, pins)
     likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = [*aligner.judge] if pyramid.spaces[1] else []

@@ -38,6 +38,8 @@ class Exploration:
     draws: Draws
     probes: np.ndarray
     """Points of the fixed image, in RAS mm. Where the draws take them is recorded as "probes"."""
+    vertex_spread: np.ndarray | None
+    """For a mesh, the standard deviation of each vertex's position, in mm."""
     checkpoints: Checkpoints | None
 
     def probe_spreads(self) -> np.ndarray:
@@ -70,7 +72,13 @@ class _Observer:
     def __init__(self, model: Model, posterior: Posterior, mode: Position, is_markov: bool) -> None:
         self.posterior, self.device, self.is_markov = posterior, posterior.device, is_markov
         self.point, self.unit, grid = posterior.at(mode), float(model.domain.spacing.min()), model.domain
-        nodes = grid.to_world(np.column_stack(np.unravel_index(_probes(model), grid.shape)))
+        self.to_vertices = None
+        if model.pyramid.sources.is_mesh[0]:
+            surface = model.pyramid.sources.fixed
+            nodes = surface.points[surface.sample(PROBES)[0]]
+            self.to_vertices = interpolation(posterior.control, surface.points, self.device)
+        else:
+            nodes = grid.to_world(np.column_stack(np.unravel_index(_probes(model), grid.shape)))
         fixed, moving = model.pyramid.spaces
         self.embedding, self.probes = (moving or fixed).embedding, transformed(fixed.embedding, nodes)
         self.to_probes = interpolation(posterior.control, nodes, self.device)
@@ -95,6 +103,8 @@ class _Observer:
             levels = zip(self.posterior.noises.values(), recorded["noise"], strict=True)
             recorded["noise"] = np.array([noise.median * math.exp(noise.spread * white) for noise, white in levels])
         streamed = {"change": host(change)} | {name: host(block) for name, block in position.items() if self.is_markov}
+        if self.to_vertices:
+            streamed["vertices"] = host(self.to_vertices.apply(change))
         return Observation(recorded, streamed, lambda: streamed["change"].astype(np.float16))
 
 
@@ -127,7 +137,11 @@ def explore(
         # Linear draws go with the estimate wherever it was unfolded. The others are maps in their own right.
         less = observer.change(fit.warp) if sampler.is_markov else device.zeros(fit.warp.displacement.shape)
         to_steps = observer.unit * np.linalg.inv(fit.warp.pose[:-1, :-1] @ fit.warp.control.axes)
-        spread = observer.unit * np.sqrt(chains.variances["change"].sum(axis=0), dtype=np.float32)
-        draws = Draws.of(chains.samples, device.to_host(less), to_steps, spread, device)
+        spreads = {
+            name: observer.unit * np.sqrt(variances.sum(axis=0), dtype=np.float32)
+            for name, variances in chains.variances.items()
+            if name not in mode
+        }
+        draws = Draws.of(chains.samples, device.to_host(less), to_steps, spreads["change"], device)
     chains = replace(chains, samples=[], means={}, variances={})
-    return fit, Exploration(chains, draws, observer.probes, checkpoints)
+    return fit, Exploration(chains, draws, observer.probes, spreads.get("vertices"), checkpoints)

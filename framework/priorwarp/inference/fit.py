@@ -35,6 +35,9 @@ def _plan(model: Model) -> list[tuple[int, float]]:
         return [(0, 0.0)]
     pyramid = model.pyramid
     plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(pyramid.levels))]
+    if pyramid.sources.is_mesh[0]:
+        # The noise and the partners are taken anew at each stage, and on the finest level both still change.
+        plan.append(plan[-1])
     return plan + [(0, 0.0)] * bool(model.least_noise < 0.9 * plan[-1][1])
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -95,10 +95,16 @@ class Linearised(Information):
         slopes = [self.posterior.pulled(self.point, force) | unmoved for force in forces]
         return self.point.warp.to_moving(point[None])[0], slopes
 
+    def at(self, points: np.ndarray, directions: Iterable[Position]) -> tuple[np.ndarray, np.ndarray]:
+        to_points, host = interpolation(self.posterior.control, points, self.device), self.device.to_host
+        changes = [self.point.to_moving @ host(to_points.apply(self.shifts(each))) for each in directions]
+        return self.point.warp.to_moving(points).T, np.array(changes)
+
     def simplified(self, required: bool) -> Simplified | None:
         from priorwarp.inference.banded import Banded
 
         field, voxels = self.posterior.field, sum(site.size for site in self.sites if isinstance(site, Grid))
-        if field is None or not (required or (voxels > MOST_SOLVED and field.prior.factor.size > MOST_DENSE)):
+        is_large = voxels > MOST_SOLVED if self.rank is None else self.rank > MOST_DENSE
+        if field is None or not (required or (is_large and field.prior.factor.size > MOST_DENSE)):
             return None
         return Banded(self, field)

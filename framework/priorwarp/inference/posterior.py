@@ -87,7 +87,7 @@ class Posterior(Target):
         frees_noise: bool = False,
     ) -> None:
         self.device, self.pose, self.field, self.stage = stage.device, pose, field, stage
-        self.spaces = stage.spaces
+        self.spaces, self.sources = stage.spaces, stage.given
         self.guide: Posterior | None = None
         """If set, its curvature stands for this one's."""
         self.control = field.control if field else stage.warp.control

@@ -1,21 +1,23 @@
 """The resolutions at which a pair is compared, and the control grid of the field at each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 import pydantic
 
 from priorwarp.geometry.grid import Grid
-from priorwarp.geometry.image import Space
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import BARELY, THIN, Layer
+from priorwarp.inference.sources import Sources, size_of
 from priorwarp.inference.stage import Stage
 from priorwarp.plugin.component import Positive, Settings
 
 COARSEST = {2: 28, 3: 18}
 """The coarsest level has about this many voxels along a side of the smaller image."""
+MESH_LEVELS = 4
 
 
 class PyramidSettings(Settings):
@@ -38,6 +40,8 @@ class Scales:
     dim: int
     grid: Grid
     """The fixed image's."""
+    is_mesh: bool = False
+    """Whether the fixed data are a mesh, of which `extent` is then the size."""
 
     @classmethod
     def of(cls, grid: Grid, detail: np.ndarray | None = None) -> "Scales":
@@ -86,8 +90,9 @@ def _shared_detail(fixed: Layer, moving: Layer) -> np.ndarray:
 class Pyramid:
     """Level 0 is the finest. Each further one doubles the least spacing; coarser axes join in as it passes them."""
 
-    def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings, spaces: tuple[Space, Space | None]):
-        self.native, self.device, self.settings, self.spaces = fixed.grid, fixed.device, settings, spaces
+    def __init__(self, fixed: Layer, moving: Layer, settings: PyramidSettings, sources: Sources):
+        self.native, self.device, self.settings = fixed.grid, fixed.device, settings
+        self.sources, self.spaces = sources, sources.spaces
         self.originals = fixed, moving
         fixed, moving = fixed.trimmed(), moving.trimmed()
         self.region = fixed.grid
@@ -104,7 +109,7 @@ class Pyramid:
         self.coarsest = 0
         while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
             self.coarsest += 1
-        self.levels = settings.levels or self.coarsest + 1
+        self.levels = settings.levels or (MESH_LEVELS if sources.is_mesh[0] else self.coarsest + 1)
 
     @staticmethod
     def _can_shrink(spacing: np.ndarray, *grids: Grid) -> bool:
@@ -116,7 +121,8 @@ class Pyramid:
 
     @property
     def scales(self) -> Scales:
-        return Scales.of(self.native, self.finest)
+        scales, fixed = Scales.of(self.native, self.finest), self.sources.given[0]
+        return replace(scales, extent=size_of(fixed, scales.dim), is_mesh=True) if isinstance(fixed, Mesh) else scales
 
     def spacing(self, level: int) -> np.ndarray:
         return np.maximum(self.finest, self.finest.min() * 2**level)
@@ -138,4 +144,5 @@ class Pyramid:
         return self.native.parallel(-((cells * step - (shape - 1)) // 2), step, cells + 1)
 
     def stage(self, level: int, warp: Warp) -> Stage:
-        return Stage(*self.layers(level), warp, self.spaces, level, 1.0 if level else self._finest_share)
+        share = 1.0 if level else self._finest_share
+        return Stage(*self.layers(level), warp, self.spaces, level, share, given=self.sources)

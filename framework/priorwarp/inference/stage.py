@@ -8,6 +8,7 @@ from priorwarp.geometry.image import Space
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
+from priorwarp.inference.sources import Sources
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.likelihood import Site
 from priorwarp.loops import Array
@@ -31,6 +32,14 @@ class Stage:
     """What a voxel counts for: less than 1 where the images are oversampled."""
     slack: float = 0.0
     """Landmarks count as no more precise than this, in mm. Tight ones would keep the optimiser from the intensities."""
+    given: Sources | None = None
+
+    @property
+    def sources(self) -> Sources:
+        """The inputs as they were given, and as surfaces."""
+        if self.given is None:
+            raise InputError("This stage has only intensities, and no surfaces.")
+        return self.given
 
     @property
     def device(self) -> Device:

@@ -80,7 +80,9 @@ class Likelihood(Component):
     provides: ClassVar[frozenset[str]] = frozenset()
     """Which of "gradient" and "curvature" its evaluators have."""
     needs_moving: ClassVar[bool] = True
-    """Whether it reads the moving image's values."""
+    """Whether it reads the moving image's values, or the moving surface."""
+    reads_meshes: ClassVar[bool] = False
+    """Whether it reads the stage's `sources`. If not, it cannot compare meshes."""
 
     weight: Positive = 1.0
     """The power to which the likelihood is raised."""

@@ -1,9 +1,9 @@
 """Samplers and optimisers, the proposals that they use, and the density that they explore."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from priorwarp.interfaces.prior import Position
 from priorwarp.loops import Array
 from priorwarp.plugin.component import Component
 from priorwarp.sampling.metric import Metric, fitted_metric, prior_metric
+
+if TYPE_CHECKING:
+    from priorwarp.inference.sources import Sources
 
 
 class Information(ABC):
@@ -43,6 +46,10 @@ class Information(ABC):
         """Where the map takes a point of the fixed image, and the gradient of each of its coordinates."""
         raise NotImplementedError
 
+    def at(self, points: np.ndarray, directions: Iterable[Position]) -> tuple[np.ndarray, np.ndarray]:
+        """Where the map takes many points (n, dim), shaped (dim, n), and how that changes along each direction."""
+        raise NotImplementedError
+
     def simplified(self, required: bool) -> "Simplified | None":
         """A far cheaper likeness, if there is one. Unless `required`, only where exact draws would be slow."""
         return None
@@ -60,6 +67,8 @@ class Target(ABC):
     device: Device
     spaces: tuple[Space, Space | None] | None = None
     """Where the fixed and the moving data lie, if it is about a map."""
+    sources: "Sources | None" = None
+    """Those data."""
 
     @abstractmethod
     def log_density(self, position: Position) -> float: ...

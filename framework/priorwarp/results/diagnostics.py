@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from priorwarp.compute.linear import mix
+from priorwarp.compute.sampling import interpolation
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.pairs import Pairs
 from priorwarp.geometry.resample import linear_at
@@ -20,7 +21,7 @@ _PROBES = 200_000
 def _similarity(stage: Stage) -> tuple[float | None, float]:
     """The intensities' correlation over the overlap, and the share of the usable fixed voxels in it."""
     device, fixed = stage.device, stage.fixed
-    if stage.spaces[1] is None:
+    if stage.spaces[1] is None or any(stage.sources.is_mesh):
         return None, 0.0
     try:
         weight = stage.overlap
@@ -44,6 +45,12 @@ def _round_trip(warp: Warp, pyramid: Pyramid) -> float:
 
 def diagnose(warp: Warp, pyramid: Pyramid, jacobian: Array) -> dict[str, Any]:
     device, grid = warp.device, pyramid.native
+    squares = (mix(warp.control.axes, warp.displacement, device) ** 2).sum(axis=0)
+    if pyramid.sources.is_mesh[0]:
+        squares = device.to_host(interpolation(warp.control, pyramid.sources.fixed.points, device).apply(squares[None]))
+    sizes = {"deformation_mm": {"rms": float(squares.mean()) ** 0.5, "max": float(squares.max()) ** 0.5}}
+    if pyramid.sources.is_mesh[0]:
+        return sizes
     level = next(
         n for n in range(pyramid.coarsest + 1) if n == pyramid.coarsest or pyramid.layers(n)[0].grid.size <= _PROBES
     )
@@ -56,13 +63,12 @@ def diagnose(warp: Warp, pyramid: Pyramid, jacobian: Array) -> dict[str, Any]:
     folded = int((~(jacobian > 0)).sum())
     if folded:
         warn(f"The map folds in {folded} voxel(s), where it has no inverse. The velocity transform avoids that.")
-    squares = (mix(warp.control.axes, warp.displacement, device) ** 2).sum(axis=0)
     return {
         "correlation": {name: values[0] for name, values in similarity.items()},
         "overlap": similarity["after"][1],
         "folded_voxels": folded,
         "jacobian": {"min": float(jacobian.min()), "max": float(jacobian.max())},
-        "deformation_mm": {"rms": float(squares.mean()) ** 0.5, "max": float(squares.max()) ** 0.5},
+        **sizes,
         "inverse_residual_mm": _round_trip(warp, pyramid),
     }
 

@@ -15,9 +15,12 @@ from priorwarp.files import nifti
 from priorwarp.files.fields import write_field
 from priorwarp.files.frames import FLIP
 from priorwarp.files.images import write_image
+from priorwarp.files.meshes import write_mesh
 from priorwarp.files.netcdf import write_draws
 from priorwarp.geometry.image import Image
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.report.page import render
+from priorwarp.report.traces import traces
 from priorwarp.results.carry import resampled
 from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import REPORT, SUMMARY, Run
@@ -26,11 +29,18 @@ from priorwarp.results.stored import REPORT, SUMMARY, Run
 def _write_experiment(folder: Path, experiment: Experiment, images: dict[str, Image]) -> str:
     """Write the experiment so that it reruns as it is, with a copy of each input that came from memory."""
     description = experiment.describe()
-    description |= {key: image for key, image in images.items() if not isinstance(description[key], Path)}
+    description |= {
+        key: image
+        for key, image in images.items()
+        if isinstance(image, Image) and not isinstance(description[key], Path)
+    }
     for path, holder, key in leaves(description):
         if isinstance(value := holder[key], Image):
             holder[key] = "_".join(path) + ".nii.gz"
             write_image(value, folder / holder[key])
+        elif isinstance(value, Mesh):
+            holder[key] = "_".join(path) + ".vtk"
+            write_mesh(value, folder / holder[key])
         elif hasattr(value, "save") and hasattr(value, "suffix"):
             holder[key] = "_".join(path) + value.suffix
             value.save(folder / holder[key])
@@ -46,7 +56,7 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
     with ThreadPoolExecutor(2) as pool:
         shifts = warp.reversed().on(fixed.grid.reversed(), FLIP @ run.moving.embedding, less=to_lps)
         jobs = [pool.submit(write_field, folder / "warp.nii.gz", device.to_host(shifts), fixed, flat)]
-        if "moving" in outcome.images:
+        if isinstance(outcome.images.get("moving"), Image) and not outcome.surface:
             warped = resampled(warp, outcome.images["moving"], run.moving, fixed, "fixed")
             jobs.append(pool.submit(nifti.write, folder / "warped.nii.gz", warped.data, fixed.full_affine))
         if velocity is not None:
@@ -59,7 +69,15 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             write_draws(folder / "posterior.nc", groups | {"constant_data": {"probes": explored.probes}})
         run.write_transform(folder)
         experiment = _write_experiment(folder, outcome.experiment, outcome.images)
-        (folder / REPORT).write_text(render(run, outcome, experiment), encoding="utf-8")
+        if outcome.surface:
+            from priorwarp.report.surface import render_surface
+            from priorwarp.results.surface import write_surface
+
+            write_surface(folder, outcome.surface[0])
+            page = render_surface(run, outcome.surface[0], experiment, explored and traces(explored.chains))
+        else:
+            page = render(run, outcome, experiment)
+        (folder / REPORT).write_text(page, encoding="utf-8")
         for job in jobs:
             job.result()
 

@@ -1,21 +1,35 @@
 """All that a registration knows when it ends, and the part of it that is kept."""
 
+import functools
 import platform
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from priorwarp.experiment.inputs import Inputs
 from priorwarp.experiment.schema import Experiment
 from priorwarp.geometry.image import Image
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.inference.exploring import Exploration
 from priorwarp.inference.fit import Fit
 from priorwarp.inference.model import Model
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.results.diagnostics import diagnose, landmark_misses
 from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
+
+if TYPE_CHECKING:
+    from priorwarp.results.fitted import FittedSurface
+
+
+def _described(data: Image | Mesh) -> dict[str, Any]:
+    if isinstance(data, Mesh):
+        return {"name": data.name, "vertices": len(data.points), "cells": len(data.cells)}
+    return {"name": data.name, "shape": list(data.data.shape), "spacing_mm": data.space.grid.spacing.tolist()}
+
+
 from priorwarp.sampling.convergence import judged
 
 
@@ -23,10 +37,18 @@ from priorwarp.sampling.convergence import judged
 class Outcome:
     experiment: Experiment
     """With the parameters that were left open filled in."""
-    images: dict[str, Image]
+    images: Inputs
     model: Model
     fit: Fit
     exploration: Exploration | None = None
+
+    @functools.cached_property
+    def surface(self) -> "tuple[FittedSurface, dict[str, Any]] | None":
+        if not self.model.pyramid.sources.is_mesh[0]:
+            return None
+        from priorwarp.results.surface import fitted_surface
+
+        return fitted_surface(self.model, self.fit.warp, self.exploration.vertex_spread if self.exploration else None)
 
     def _posterior(self) -> dict[str, Any] | None:
         if self.exploration is None:
@@ -57,14 +79,8 @@ class Outcome:
             | {"unfolded_nodes": self.fit.unfolded_nodes},
             "prior": self.model.prior and self.model.prior_figures(),
             "landmarks": pairs and landmark_misses(warp, pairs),
-            "images": {
-                key: {
-                    "name": image.name,
-                    "shape": list(image.data.shape),
-                    "spacing_mm": image.space.grid.spacing.tolist(),
-                }
-                for key, image in self.images.items()
-            },
+            "surface": self.surface and self.surface[1],
+            "images": {key: _described(data) for key, data in self.images.items()},
             "header": self.experiment.header,
             "pose_ras": (moving.frame @ pose @ np.linalg.inv(fixed.frame)).tolist(),
             "levels": self.fit.levels,

@@ -33,7 +33,7 @@ class Tempered(Target):
 
     def __init__(self, target: Target, mode: Visit, power: float = 1.0) -> None:
         self.target, self.device, self.spaces, self.mode, self.power = target, target.device, target.spaces, mode, power
-        self.here = self.last = mode
+        self.sources, self.here, self.last = target.sources, mode, mode
         self._metrics: dict[tuple[str, ...], Metric] = {}
 
     def visit(self, position: Position) -> Visit:

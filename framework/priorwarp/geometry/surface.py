@@ -1,0 +1,164 @@
+"""A mesh made ready for comparison: in working coordinates, with sound cells, and able to say what is nearest."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorwarp.compute.boxes import BoxTree
+from priorwarp.errors import InputError
+from priorwarp.geometry.grid import homogeneous
+from priorwarp.geometry.image import Space
+from priorwarp.geometry.mesh import Mesh
+from priorwarp.interfaces.backend import Device
+from priorwarp.loops import Array
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, each row's set, and the sets' sizes. np.unique is far slower on rows."""
+    order = np.lexsort(rows.T)
+    is_new = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))[: len(rows)]
+    sets = np.empty(len(rows), int)
+    sets[order] = np.cumsum(is_new) - 1
+    return order[is_new], sets, np.bincount(sets)
+
+
+def _faces(cells: np.ndarray) -> np.ndarray:
+    """What bounds each cell: a segment's ends, a triangle's sides or a tetrahedron's triangles."""
+    return np.vstack([np.delete(cells, corner, axis=1) for corner in range(cells.shape[1])])
+
+
+def _sound(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """With coincident vertices joined, and no cell that repeats a vertex or another cell. Of a solid, its skin."""
+    first, sets, _ = _distinct(points)
+    cells = first[sets[cells]]
+    cells = cells[(np.diff(np.sort(cells, axis=1), axis=1) > 0).all(axis=1)]
+    cells = cells[np.sort(_distinct(np.sort(cells, axis=1))[0])]
+    if cells.shape[1] == 4:
+        first, _, counts = _distinct(np.sort(faces := _faces(cells), axis=1))
+        return faces[first[counts == 1]]
+    return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The nearest places on a surface to some points. Arrays have the points along their last axis."""
+
+    vertices: Array
+    """(3, n): the corners of each one's cell."""
+    weights: Array
+    offsets: Array
+    """From each place to its point."""
+
+    @functools.cached_property
+    def distances(self) -> Array:
+        return (self.offsets**2).sum(axis=0) ** 0.5
+
+
+class Surface:
+    """Triangles or segments, or bare points. Vertices keep their numbers, and loose ones count for nothing.
+
+    Its methods take points on the device, shaped (dim, n) and measured from `centre`. `frame` does that.
+    """
+
+    def __init__(self, mesh: Mesh, space: Space, device: Device) -> None:
+        self.mesh, self.name, self.device = mesh, mesh.name, device
+        self.points = space.from_world(mesh.points)[:, : space.dim]
+        self.cells = _sound(self.points, mesh.cells) if mesh.cells.size else np.arange(len(self.points))[:, None]
+        if not self.cells.size or not np.ptp(self.points[self.cells.ravel()], axis=0).any():
+            raise InputError(f"{self.name}: it has no extent. Its cells, or else its points, all lie in one place.")
+        corners = self.cells.shape[1]
+        self.has_cells, self.triples = corners > 1, self.cells[:, np.minimum(range(3), corners - 1)]
+        sizes = _sizes(self.points[self.cells[:, 1:]] - self.points[self.cells[:, :1]])
+        self.shares = np.bincount(self.cells.ravel(), sizes.repeat(corners), len(self.points)) / (corners * sizes.sum())
+        """Each vertex's, of the area."""
+        self.centre = self.shares @ self.points
+        self.frame = homogeneous(np.eye(space.dim), -self.centre)
+        self.vertices = device.asarray((self.points - self.centre).T)
+
+    @functools.cached_property
+    def rim(self) -> np.ndarray:
+        """Whether each vertex is on the edge of a hole, or at the end of a contour."""
+        flags = np.zeros(len(self.points), bool)
+        if self.has_cells:
+            first, _, counts = _distinct(faces := np.sort(_faces(self.cells), axis=1))
+            flags[faces[first[counts % 2 == 1]]] = True
+        return flags
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has an inside."""
+        return self.cells.shape[1] == self.points.shape[1] and not self.rim.any()
+
+    @functools.cached_property
+    def _tree(self) -> BoxTree:
+        return BoxTree(self.device.to_host(self.vertices), self.triples, self.device)
+
+    @functools.cached_property
+    def _boxed(self) -> tuple[Array, Array]:
+        return self._tree.boxed(self.vertices)
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most this many vertices, spread evenly over the area, and the share of it for which each stands."""
+        order = self.device.to_host(self._tree.vertices).T.ravel()
+        order = order[np.sort(np.unique(order, return_index=True)[1])]
+        if len(order) <= count:
+            return order, self.shares[order]
+        # In the tree's order, neighbours lie together.
+        places = np.searchsorted(np.cumsum(self.shares[order]), (np.arange(count) + 0.5) / count)
+        places, repeats = np.unique(places, return_counts=True)
+        return order[places], repeats / count
+
+    def nearest(self, points: Array, moved: Array | None = None) -> Match:
+        """With the surface's vertices where they are, or else at `moved`."""
+        at = self.vertices if moved is None else moved
+        cells, weights = self._tree.nearest(self._boxed if moved is None else self._tree.boxed(moved), points)
+        vertices = self.device.xp.asarray(self.triples).take(cells, axis=0).T
+        return Match(vertices, weights, points - (at.take(vertices, axis=1) * weights).sum(axis=1))
+
+    def is_at_rim(self, match: Match) -> Array:
+        """Whether each point lies beyond the surface's edge, where it has no true partner."""
+        is_off, corners = match.weights < 1e-4, self.cells.shape[1]
+        return (self.device.xp.asarray(self.rim)[match.vertices] | is_off).all(axis=0) & is_off[:corners].any(axis=0)
+
+    def encloses(self, points: Array, moved: Array | None = None) -> Array:
+        """For a closed surface."""
+        return self._tree.encloses(self._boxed if moved is None else self._tree.boxed(moved), points)
+
+    def directions(self, match: Match, moved: Array | None = None) -> Array:
+        """Unit vectors along the offsets. Where an offset is too short to tell, they are normal to the cell."""
+        xp, at = self.device.xp, self.vertices if moved is None else moved
+        directions = match.offsets.copy()
+        short = xp.flatnonzero(match.distances < 1e-5 * float(abs(self.vertices).max()))
+        if short.size and self.cells.shape[1] == len(at):
+            normals = _normals(xp, *(at.take(corner[short], axis=1) for corner in match.vertices))
+            directions[:, short] = xp.copysign(1, (normals * directions[:, short]).sum(axis=0)) * normals
+        return directions / xp.maximum((directions**2).sum(axis=0) ** 0.5, 1e-20)
+
+    def normals(self, moved: Array | None = None) -> Array:
+        """Of the triangles, or of the segments in 2-D, as they are wound. Each is as long as twice its cell is large."""
+        at = self.vertices if moved is None else moved
+        return _normals(self.device.xp, *(at.take(self.device.xp.asarray(c), axis=1) for c in self.triples.T))
+
+    @functools.cached_property
+    def outward(self) -> Array:
+        """For a closed surface, the sign that makes each of its `normals` point out."""
+        xp, normals = self.device.xp, self.normals()
+        lengths = xp.maximum((normals**2).sum(axis=0) ** 0.5, 1e-20)
+        middles = self.vertices[:, xp.asarray(self.cells)].mean(axis=2)
+        steps = normals / lengths * (2e-4 * float(abs(self.vertices).max()))
+        return 1 - 2 * self.device.asarray(self.encloses(middles + steps))
+
+
+def _normals(xp: Any, a: Array, b: Array, c: Array) -> Array:
+    if len(a) == 3:
+        return xp.cross(b - a, c - a, axis=0)
+    return 2 * xp.stack([b[1] - a[1], a[0] - b[0]])
+
+
+def _sizes(sides: np.ndarray) -> np.ndarray:
+    """In proportion to the cells' areas or lengths, from their sides (m, corners - 1, dim). Points all count 1."""
+    if sides.shape[1] == 2:
+        return np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=-1) + 1e-30
+    return np.linalg.norm(sides[:, 0], axis=-1) if sides.shape[1] else np.ones(len(sides))

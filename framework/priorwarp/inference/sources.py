@@ -1,0 +1,85 @@
+"""The two inputs as they were given. A mesh lies in the core as an empty image around it, which holds its grids."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from priorwarp.errors import InputError
+from priorwarp.geometry.grid import homogeneous
+from priorwarp.geometry.image import Image, Space
+from priorwarp.geometry.mesh import Mesh
+from priorwarp.geometry.surface import Surface
+from priorwarp.interfaces.backend import Device
+
+VOXELS = {2: 160, 3: 44}
+"""Across the cube that is as large as a mesh."""
+MARGIN = 0.08
+
+
+def spaces_of(fixed: Image | Mesh, moving: Image | Mesh | None, coarseness: float) -> tuple[Space, Space | None]:
+    given = [each for each in (fixed, moving) if each is not None]
+    flat = [is_planar(each) if isinstance(each, Mesh) else each.space.dim == 2 for each in given]
+    first, *others = (
+        space_around(each, all(flat), coarseness) if isinstance(each, Mesh) else each.space for each in given
+    )
+    if others and others[0].dim != first.dim:
+        raise InputError(
+            f"{given[0].name} is {first.dim}-D and {given[1].name} is {others[0].dim}-D. Both must be slices, or both volumes."
+        )
+    return first, replace(others[0], partner=first) if others else None
+
+
+def _used(mesh: Mesh) -> np.ndarray:
+    return mesh.points[np.unique(mesh.cells)] if mesh.cells.size else mesh.points
+
+
+def size_of(mesh: Mesh, dim: int) -> float:
+    """The side of a cube as large as the box along its principal axes, none of which counts as very thin."""
+    points = _used(mesh) - mesh.points[0]
+    sides = np.ptp(points @ np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -dim:], axis=0)
+    if not sides.max() > 0:
+        raise InputError(f"{mesh.name}: it has no extent. Its cells, or else its points, all lie in one place.")
+    return float(np.exp(np.log(np.maximum(sides, sides.max() / 8)).mean()))
+
+
+def is_planar(mesh: Mesh) -> bool:
+    """A contour or points in an axial, coronal or sagittal plane."""
+    return len(mesh.axes) == 2 and mesh.cells.shape[1] < 3
+
+
+def space_around(mesh: Mesh, is_flat: bool, coarseness: float = 1.0) -> Space:
+    axes = mesh.axes if is_flat else [0, 1, 2]
+    size, points = size_of(mesh, len(axes)), _used(mesh)
+    step, is_spanned = coarseness * size / VOXELS[len(axes)], np.isin(range(3), axes)
+    shape = np.where(is_spanned, np.ceil((np.ptp(points, axis=0) + 2 * MARGIN * size) / step) + 1, 1).astype(int)
+    first = (points.min(axis=0) + points.max(axis=0) - step * (shape - 1)) / 2
+    return Space(tuple(shape.tolist()), homogeneous(step * np.eye(3), first))
+
+
+class Sources:
+    def __init__(
+        self, given: tuple[Image | Mesh, Image | Mesh | None], spaces: tuple[Space, Space | None], device: Device
+    ) -> None:
+        self.given, self.spaces, self.device = given, spaces, device
+
+    def _surface(self, side: int) -> Surface:
+        from priorwarp.geometry.outline import outline
+
+        given, space = self.given[side], self.spaces[side]
+        if given is None or space is None:
+            raise InputError("There is no moving surface to compare with.")
+        return Surface(given if isinstance(given, Mesh) else outline(given, self.device), space, self.device)
+
+    @functools.cached_property
+    def fixed(self) -> Surface:
+        """The mesh, or the outline of the label map."""
+        return self._surface(0)
+
+    @functools.cached_property
+    def moving(self) -> Surface:
+        return self._surface(1)
+
+    @property
+    def is_mesh(self) -> tuple[bool, bool]:
+        return isinstance(self.given[0], Mesh), isinstance(self.given[1], Mesh)

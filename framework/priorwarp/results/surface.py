@@ -1,0 +1,84 @@
+"""The measurements and the files of a run whose fixed data are a mesh."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorwarp.files.images import write_image
+from priorwarp.files.meshes import write_mesh
+from priorwarp.geometry.grid import transformed
+from priorwarp.geometry.surface import Surface
+from priorwarp.geometry.warp import Warp
+from priorwarp.inference.model import Model
+from priorwarp.results.fitted import FittedSurface
+from priorwarp.warning import warn
+
+_MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
+"""The most vertices of each surface at which distances are measured."""
+MOST_FLIPPED = 0.005
+
+
+def _gaps(fixed: Surface, moving: Surface, points: np.ndarray, count: int) -> tuple[list[np.ndarray], float]:
+    """The distances each way that have a partner, and the share of the fixed surface that has."""
+    device, found = fixed.device, []
+    moved = device.asarray((points - moving.centre).T)
+    for own, at, other, there in ((fixed, moved, moving, None), (moving, moving.vertices, fixed, moved)):
+        chosen, shares = own.sample(count)
+        match = other.nearest(at[:, chosen], there)
+        has_partner = ~device.to_host(other.is_at_rim(match))
+        found.append((device.to_host(match.distances), has_partner, shares))
+    distances = [gaps[kept] if kept.any() else gaps for gaps, kept, _ in found]
+    is_one_way = fixed.has_cells != moving.has_cells
+    return [distances[fixed.has_cells]] if is_one_way else distances, float(found[0][2] @ found[0][1])
+
+
+def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
+    """Cells that the deformation turns by more than a right angle."""
+    if fixed.cells.shape[1] != fixed.points.shape[1]:
+        return 0
+    before, after = (fixed.normals(fixed.device.asarray((p - p[0]).T)) for p in (aligned, fitted))
+    count = int(((before * after).sum(axis=0) < 0).sum())
+    if count > MOST_FLIPPED * len(fixed.cells) and fixed.points.shape[1] == 3:
+        warn(f"The fit turns {count} of {len(fixed.cells)} triangles over. The velocity transform avoids folds.")
+    return count
+
+
+def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple[FittedSurface, dict[str, Any]]:
+    """With its figures for the summary."""
+    sources, device = model.pyramid.sources, warp.device
+    fixed, space = sources.fixed, sources.spaces[1] or sources.spaces[0]
+    places = {
+        "before": fixed.points,
+        "aligned": transformed(warp.pose, fixed.points),
+        "after": warp.to_moving(fixed.points),
+    }
+    aligned, fitted = (
+        replace(fixed.mesh, points=transformed(space.embedding, places[name]), name=f"the {name} mesh")
+        for name in ("aligned", "after")
+    )
+    figures: dict[str, Any] = dict.fromkeys(("mean_mm", "hausdorff_mm", "matched", "volume_mm3"))
+    figures["flipped"] = _flipped(fixed, places["aligned"], places["after"])
+    if sources.given[1] is None:
+        return FittedSurface(fixed.mesh, aligned, fitted, None, None, spread), figures
+    moving = sources.moving
+    gaps = {name: _gaps(fixed, moving, points, _MEASURED[name]) for name, points in places.items()}
+    figures["mean_mm"] = {name: float(np.mean([way.mean() for way in ways])) for name, (ways, _) in gaps.items()}
+    figures["hausdorff_mm"] = {name: float(max(way.max() for way in ways)) for name, (ways, _) in gaps.items()}
+    figures["matched"] = gaps["after"][1]
+    distances = device.to_host(moving.nearest(device.asarray((places["after"] - moving.centre).T)).distances)
+    return FittedSurface(fixed.mesh, aligned, fitted, moving.mesh, distances, spread), figures
+
+
+def write_surface(folder: Path, shown: FittedSurface) -> None:
+    values = {"uncertainty": shown.spread, "distance": shown.distances}
+    given = {name: array for name, array in values.items() if array is not None}
+    corners = shown.fitted.cells.shape[1]
+    for suffix in (".ply", ".vtk" if corners == 4 else ".vtp"):
+        # PLY holds triangles or bare points, and nothing else.
+        mesh = shown.fitted if suffix != ".ply" or corners == 3 else replace(shown.fitted, cells=np.zeros((0, 0), int))
+        write_mesh(mesh, folder / f"fitted{suffix}", values=given)
+    for name, image in (("labels", shown.labels), ("probability", shown.probability)):
+        if image is not None:
+            write_image(image, folder / f"{name}.nii.gz")
