@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorwarp.errors import InputError, OutputError
+from priorwarp.errors import InputError, OutputError, expected_one_of
 from priorwarp.files import ply, xyz
 from priorwarp.files.frames import FLIP
 from priorwarp.files.staging import staged_file
@@ -70,25 +70,31 @@ def _load(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str | None]:
     return *polydata.to_arrays(reader.GetOutput()), polydata.marked_frame(reader.GetOutput())
 
 
-def read_mesh(path: str | os.PathLike[str]) -> Mesh:
+def read_mesh(path: str | os.PathLike[str], frame: str | None = None) -> Mesh:
     """Read STL, PLY, OBJ, legacy VTK, VTP, GIFTI or XYZ. A file without cells is a point cloud.
 
+    `frame`, "lps" or "ras", is for a file that names none, which is otherwise LPS.
     An STL's equal vertices are merged in first-seen order, as in Scalismo.
     """
     path, suffix = Path(path), Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path}: expected a mesh's name to end in one of {', '.join(SUFFIXES)}.")
+    if frame not in (None, "lps", "ras"):
+        raise InputError(f"{path}: a mesh's frame: {expected_one_of(frame, ['lps', 'ras'])}")
     try:
         with path.open("rb") as file:
             marker = re.search(rb"SPACE=(RAS|LPS)", file.read(4096))
-        points, cells, frame = _load(path, suffix)
+        points, cells, named = _load(path, suffix)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except (ValueError, LookupError, OverflowError) as error:
         raise InputError(
             f"{path}: cannot be read as a mesh. It may be damaged, or of another kind. ({error})"
         ) from None
-    is_ras = suffix == ".gii" or (marker[1].decode() if marker else frame) == "RAS"
+    named = "RAS" if suffix == ".gii" else marker[1].decode() if marker else named
+    if frame and named and frame != named.lower():
+        raise InputError(f"{path} says that it is {named}, and the frame given is {frame}. Leave the frame out.")
+    is_ras = (frame or named or "").lower() == "ras"
     return Mesh(points if is_ras else points * FLIP.diagonal()[:3], cells, str(path))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 
 from priorwarp.geometry.grid import Grid
+from priorwarp.geometry.image import Space
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
@@ -33,13 +34,18 @@ class Section:
     pictures: dict[str, str]
     """Data URLs."""
     lines: str
-    """The deformed grid, as an SVG path in pixels."""
+    """The deformed grid or an outline, as an SVG path in pixels."""
 
 
-def _url(rgb: np.ndarray, kind: str = "jpeg") -> str:
+def data_url(picture: np.ndarray) -> str:
+    """Of grey or RGB values from 0 to 255, or of RGBX packed into uint32."""
+    if picture.dtype == np.uint32:
+        image = PIL.Image.frombuffer("RGBX", picture.shape[::-1], picture.tobytes(), "raw", "RGBX", 0, 1)
+    else:
+        image = PIL.Image.fromarray(np.clip(picture, 0, 255).astype(np.uint8))
     buffer = io.BytesIO()
-    PIL.Image.fromarray(np.clip(rgb, 0, 255).astype(np.uint8)).save(buffer, kind, quality=90, subsampling=0)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    image.save(buffer, "jpeg", quality=90, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 class Cut:
@@ -61,7 +67,7 @@ class Cut:
 
     def section(self, pictures: dict[str, np.ndarray], lines: str = "") -> Section:
         height, width = (self.grid.shape[axis] for axis in self.axes)
-        return Section(self.title, self.sides, width, height, {k: _url(v) for k, v in pictures.items()}, lines)
+        return Section(self.title, self.sides, width, height, {k: data_url(v) for k, v in pictures.items()}, lines)
 
     def landings(self, warp: Warp) -> np.ndarray:
         """Where each pixel's centre goes within the plane, as x and y on the picture."""
@@ -93,10 +99,13 @@ def bright_centre(pyramid: Pyramid, warp: Warp | None) -> np.ndarray:
 
 
 def cuts(pyramid: Pyramid, centre: np.ndarray) -> list[Cut]:
+    return planes(pyramid.spaces[0], centre)
+
+
+def planes(space: Space, centre: np.ndarray) -> list[Cut]:
     """Three planes of a volume through a voxel, or the one of a slice."""
     from nibabel.orientations import io_orientation
 
-    space = pyramid.spaces[0]
     orientation = io_orientation(space.full_affine)[space.spanning]
     # Rows and columns run against their world axis: superior or anterior on top, right or anterior on the left.
     against = {int(world): (axis, -sign) for axis, (world, sign) in enumerate(orientation)}

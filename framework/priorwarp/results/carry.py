@@ -1,4 +1,4 @@
-"""Carrying images, labels and points from one space of a run to the other."""
+"""Carrying images, labels, points and meshes from one space of a run to the other."""
 
 import numbers
 import os
@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from priorwarp.errors import InputError, OutputError
+from priorwarp.files import meshes
 from priorwarp.files import points as point_files
 from priorwarp.files.images import check_image_name, read_image, write_image
 from priorwarp.files.staging import check_free
 from priorwarp.geometry.image import Image, Space
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.points import Points
 from priorwarp.geometry.warp import Warp
+from priorwarp.results.carried_mesh import UncertainMesh, carry_mesh
 from priorwarp.results.drawn_points import PointDraws
 from priorwarp.results.moments import ImageMoments
 from priorwarp.results.probabilities import LabelProbabilities, as_channels
@@ -91,8 +94,13 @@ def _carry_points(run: Run, points: Points, to: str) -> Points:
     return replace(points, coordinates=carried[:, :columns], are_planar=False, covariances=covariances)
 
 
-def _check_output(output: Path, are_points: bool, labels: bool, draws: int, format: str | None) -> list[Path]:
+def _check_output(
+    output: Path, data: Any, are_points: bool, labels: bool, draws: int, format: str | None
+) -> list[Path]:
     """The files that will be written."""
+    if isinstance(data, Mesh):
+        meshes.check_mesh_name(output, data, with_values=bool(draws))
+        return [output]
     if are_points:
         (point_files.check_draws_name if draws else point_files.check_points_name)(output, format)
         return [output]
@@ -114,35 +122,49 @@ def apply(
     frame: str | None = None,
     format: str | None = None,
     overwrite: bool = False,
-) -> Image | Points | PointDraws | LabelProbabilities | ImageMoments:
+) -> Image | Points | PointDraws | LabelProbabilities | ImageMoments | Mesh | UncertainMesh:
     """Carry data `to` the "fixed" or the "moving" space of a run or its folder, from the other one.
 
-    `data` is `Points`, a point file, or anything that `read_image` takes. An image may lie on any grid, and comes out
-    on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by nearest neighbour.
-    For points, `frame` is that of the input file, as in `read_points`, and `format` the output's, as in `write_points`.
+    `data` is `Points`, a `Mesh`, a file of either, or anything that `read_image` takes. An image may lie on any grid,
+    and comes out on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by
+    nearest neighbour. A mesh keeps its cells and the order of its vertices. `frame` is that of the input file, as in
+    `read_points` and `read_mesh`, and `format` the output's, as in `write_points`.
 
     With `draws`, the data goes through the first so many of the run's posterior draws. Points then give `PointDraws`,
-    labels `LabelProbabilities`, and other images `ImageMoments`. The last two write a second file beside `output`.
+    a mesh `UncertainMesh`, labels `LabelProbabilities`, and other images `ImageMoments`. The last two write a second
+    file beside `output`.
     """
     run = run if isinstance(run, Run) else Run.open(run)
     source, target = run.spaces(to)
-    is_file = isinstance(data, str | os.PathLike)
-    are_points = isinstance(data, Points) or (is_file and Path(data).suffix.lower() in point_files.SUFFIXES)
-    if frame is not None and not (are_points and is_file):
-        raise InputError("A frame is only for files of points. Images carry their own, and `Points` are RAS.")
+    file = Path(data) if isinstance(data, str | os.PathLike) else None
+    suffix = file.suffix.lower() if file else None
+    are_points = isinstance(data, Points) or suffix in point_files.SUFFIXES
+    if frame is not None and suffix not in (*point_files.SUFFIXES, *meshes.SUFFIXES):
+        raise InputError("A frame is only for files of points or meshes. Images carry their own, and `Points` are RAS.")
+    if file and suffix in meshes.SUFFIXES:
+        data = meshes.read_mesh(file, frame)
+    if labels and isinstance(data, Mesh):
+        raise InputError(f"{data.name} is a mesh, and --labels is only for label maps.")
     if format is not None and (not are_points or output is None):
-        raise OutputError("A format is only for writing points. An image's follows from the output's name.")
+        raise OutputError("A format is only for writing points. An image's or a mesh's follows from the output's name.")
     least, count = 1 if are_points else 2, draws or 0
     if draws is not None and (isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < least):
         raise InputError(f"draws: expected a whole number of at least {least}, found {draws!r}.")
     if output is not None:
         output = Path(output)
-        for path in _check_output(output, are_points, labels, count, format):
+        for path in _check_output(output, data, are_points, labels, count, format):
             check_free(path, overwrite)
-            if is_file and path.resolve() == Path(data).resolve():
+            if file and path.resolve() == file.resolve():
                 raise OutputError(f"{path} is the input too. Choose another name.")
     if count:
         run.kept(count)
+    if isinstance(data, Mesh):
+        mesh, spread = carry_mesh(run, data, to, count)
+        if output is not None:
+            meshes.write_mesh(
+                mesh, output, values={} if spread is None else {"uncertainty": spread}, overwrite=overwrite
+            )
+        return mesh if spread is None else UncertainMesh(mesh, spread)
     if not are_points:
         result = _carry_image(run, _read(run, data, source, labels), to, labels, count)
         if output is not None:
@@ -151,7 +173,7 @@ def apply(
             else:
                 result.write(output, overwrite)
         return result
-    points = point_files.read_points(data, source, frame) if is_file else data
+    points = point_files.read_points(data, source, frame) if file else data
     if count:
         drawn = PointDraws(run.positions(points, to, count)[1:], points.labels)
         if output is not None:
