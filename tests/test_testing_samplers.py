@@ -41,7 +41,8 @@ SAMPLERS = {
 
 
 def test_no_bundled_name_is_left_out():
-    assert {each["type"] for each in PROPOSALS.values()} == set(BUNDLED["proposals"])
+    # closest_point needs surfaces, on which test_surfaces_posterior.py checks it.
+    assert {each["type"] for each in PROPOSALS.values()} | {"closest_point"} == set(BUNDLED["proposals"])
     assert {each["type"] for each in SAMPLERS.values()} == set(BUNDLED["samplers"])
 
 

@@ -104,7 +104,7 @@ def test_the_sampler_suits_the_problem(slices, device, fresh_registry, settings,
 
     priorwarp.provide("absolute")(Absolute)
     experiment = priorwarp.load_experiment({"fixed": slices[0], "moving": slices[1], "uncertainty": True, **settings})
-    assert suitable_sampler(runner.bound(experiment, device, Progress())[2], experiment.sampler).type_name == name
+    assert suitable_sampler(runner.bound(experiment, device, Progress())[2], experiment).type_name == name
 
 
 class Absolute(priorwarp.Likelihood):
@@ -185,3 +185,19 @@ def test_memory_does_not_grow_with_draws_times_voxels():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 0.1 * 190 * 3 * 23**3 * 4
+
+
+def test_the_chosen_sampler_takes_parameters(cli, slices, tmp_path):
+    assert cli("register", *slices, "-o", tmp_path / "a", "--uncertainty", "--set", "sampler.keep=70").exit_code == 0
+    assert len(priorwarp.Run.open(tmp_path / "a").draws) == 70
+    refused = cli("register", *slices, "-o", tmp_path / "b", "--uncertainty", "--set", "sampler.drows=70")
+    assert "Did you mean 'draws'?" in refused.stderr
+
+
+def test_an_uncertain_noise_does_not_collapse(rng):
+    fixed, points = scenes.picture(scenes.organ, (40, 40), 2.0), rng.uniform(-30, 30, (20, 2))
+    marks = {"type": "landmarks", "fixed": points, "moving": points + rng.normal(size=(20, 2)), "noise": 1}
+    held, free = (
+        priorwarp.register(fixed, None, likelihood=marks | {"noise_spread": size}, uncertainty=True) for size in (0, 1)
+    )
+    np.testing.assert_array_equal(free.draws.spread, held.draws.spread)

@@ -1,7 +1,7 @@
 """Per-point loops: plain scalar Python that each back end compiles in its own way.
 
 A loop is called once for every index (i, j, k) of a box. Its annotations are its signature. It may use arithmetic,
-`if`, `for ... in range`, `min`, `max`, NumPy's scalar functions, tuples, `real`, `whole`, `accumulate` and
+`if`, `while`, `for ... in range`, `min`, `max`, NumPy's scalar functions, tuples, `real`, `whole`, `accumulate` and
 other functions marked `@inline`: the subset that both Numba and `cupyx.jit` compile. Python's float literals are
 float64, so wrap them in `real` to stay in float32. A 2-D array of shape (X, Y) is seen as (X, 1, Y).
 """
@@ -50,6 +50,8 @@ class Loop:
     """Decorator for a function of (i, j, k, arguments...), which `Device.launch` runs."""
 
     function: Callable[..., None]
+    cost: float = 1.0
+    """Of a point, beside that of a loop which interpolates once. It decides when threads are worth waking."""
 
     @functools.cached_property
     def signature(self) -> list[tuple[type, int]]:

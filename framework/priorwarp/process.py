@@ -33,7 +33,7 @@ def _points(points: ArrayLike, dim: int | None = None) -> np.ndarray:
     return points
 
 
-def _started(device: Device | None) -> contextlib.AbstractContextManager[Device]:
+def started(device: Device | None) -> contextlib.AbstractContextManager[Device]:
     return contextlib.nullcontext(device) if device else Backend.build("cpu").start()
 
 
@@ -73,7 +73,7 @@ class Process:
             raise InputError(f"Expected a tolerance between 0 and 1 and a positive rank, found {tolerance} and {rank}.")
         if isinstance(domain, Grid):
             # The back end keeps BLAS's threads from spinning over many small matrices.
-            with _started(device):
+            with started(device):
                 factor = kernel.factor(domain, tolerance)
                 # The leading modes are right only if the factor holds a good many more.
                 while rank and factor.size < 2 * rank and tolerance > 1e-8 and factor.left_out != 0:
@@ -98,7 +98,7 @@ class Process:
     @property
     def left_out(self) -> float:
         """The share of the variance that the factor lacks. NaN if it does not know."""
-        with _started(self.device) as device:
+        with started(self.device) as device:
             return self.factor.left_out / ((self.factor.left_out + self.factor.total_variance(device)) or 1)
 
     @property
@@ -131,7 +131,7 @@ class Process:
         if np.shape(coefficients) != (self.rank,):
             raise InputError(f"Expected {self.rank} coefficients, found shape {np.shape(coefficients)}.")
         where = self._where(where)
-        with _started(self.device) as device:
+        with started(self.device) as device:
             field = self._basis(self.factor, where, device).apply(device.asarray(coefficients))
             if (mean := self.mean_on(where, device)) is not None:
                 field += mean
@@ -147,7 +147,7 @@ class Process:
     def covariance(self, points: ArrayLike) -> np.ndarray:
         """Among some points, shaped (n, n, dim, dim)."""
         count, dim = (points := _points(points, self._grid.dim)).shape
-        with _started(self.device) as device:
+        with started(self.device) as device:
             matrix = self.factor.covariance(points, self._grid, device)
         return matrix.reshape(dim, count, dim, count).transpose(1, 3, 0, 2)
 
@@ -156,7 +156,7 @@ class Process:
         if rank < 1:
             raise InputError(f"Expected one or more modes, found {rank}.")
         points = None if isinstance(self.domain, Grid) else self.domain
-        with _started(self.device) as device:
+        with started(self.device) as device:
             return replace(self, factor=expansion(self.factor, rank, self._grid, points, device))
 
     def eigenvalues(self, count: int | None = None) -> np.ndarray:
@@ -166,7 +166,7 @@ class Process:
     def modes(self, count: int, where: Grid | ArrayLike | None = None) -> np.ndarray:
         """The leading eigenfunctions, stacked. Each has a mean squared length of 1 over the domain."""
         factor = self.truncated(count).factor
-        with _started(self.device) as device:
+        with started(self.device) as device:
             basis = self._basis(factor, self._where(where), device)
             units = np.diag(np.maximum(factor.variances(), 1e-30) ** -0.5)
             return np.array([np.moveaxis(device.to_host(basis.apply(device.asarray(e))), 0, -1) for e in units])
@@ -180,7 +180,7 @@ class Process:
         if np.shape(field) != mean.shape or not np.isfinite(field).all():
             raise InputError(f"Expected a finite field of shape {mean.shape}, found shape {np.shape(field)}.")
         ridge = noise**2 if noise else 1e-6 * variances.sum()
-        with _started(self.device) as device:
+        with started(self.device) as device:
             basis = self._basis(self.factor, self.domain, device)
 
             def normal(theta: np.ndarray) -> np.ndarray:
@@ -203,7 +203,7 @@ class Process:
         if len(points) != len(values):
             raise InputError(f"There are {len(points)} points but {len(values)} values.")
         factor = ConditionedFactor(self.factor, points, noise_covariances(noise, *points.shape), self._grid)
-        with _started(self.device) as device:
+        with started(self.device) as device:
             mean = self.mean_on(points, device)
             theta = device.to_host(factor.centre(values if mean is None else values - device.to_host(mean).T, device))
         return replace(self, factor=factor, shifts=(*self.shifts, (self.factor, theta)))

@@ -87,7 +87,7 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path
     rng = np.random.default_rng(experiment.seed)
     experiment, images, model = bound(experiment, device, tasks)
     if experiment.uncertainty:
-        experiment = experiment.replace(sampler=suitable_sampler(model, experiment.sampler))
+        experiment = experiment.replace(sampler=suitable_sampler(model, experiment), uncertainty=True)
     sampler, pose = experiment.sampler, aligned(model, images, rng, tasks)
     if not isinstance(sampler, PosteriorSampler):
         return Outcome(experiment, images, model, fit(model, pose, sampler, rng, tasks))

@@ -38,6 +38,7 @@ _CLASSES = {
         "mala": "MALA",
         "manifold_mala": "ManifoldMALA",
         "detections": "Detections",
+        "closest_point": "ClosestPoint",
         "mixture": "Mixture",
     },
     "samplers": {"map": "MAP", "laplace": "Laplace", "mh": "MetropolisHastings", "hmc": "HMC"},

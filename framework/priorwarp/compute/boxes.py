@@ -5,6 +5,7 @@ which would cost more than all the rest of a gradient. A segment is the triangle
 Node n has the children 2n and 2n + 1, so a walk needs no stack.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def _past(node: Whole) -> Whole:
     return whole(after + whole(1)) if after else whole(0)
 
 
-@Loop
+@functools.partial(Loop, cost=40)
 def _nearest(i: Whole, j: Whole, k: Whole, corners: Channels, boxes: Volume, points: Volume, out: Volume) -> None:
     """out holds the slot, its leaf, and two weights. The walk begins with the likeliest leaf."""
     x, y, z, leaves = points[0, j, i], points[1, j, i], points[2, j, i], whole(corners.shape[3])
@@ -95,7 +96,7 @@ def _nearest(i: Whole, j: Whole, k: Whole, corners: Channels, boxes: Volume, poi
             node, is_first = whole(1) if is_first else _past(node), False
 
 
-@Loop
+@functools.partial(Loop, cost=40)
 def _crossings(i: Whole, j: Whole, k: Whole, corners: Channels, boxes: Volume, points: Volume, out: Volume) -> None:
     """How many cells a ray along +x crosses. Those in the plane z = 0 are taken as segments."""
     x, y, z, leaves = points[0, j, i], points[1, j, i], points[2, j, i], whole(corners.shape[3])
@@ -111,9 +112,12 @@ def _crossings(i: Whole, j: Whole, k: Whole, corners: Channels, boxes: Volume, p
                 c = _corner(corners, 2, slot, leaf, x, y, z)
                 u, v, w = b[1] * c[2] - b[2] * c[1], c[1] * a[2] - c[2] * a[1], a[1] * b[2] - a[2] * b[1]
                 is_across = min(u, min(v, w)) > real(0) or max(u, max(v, w)) < real(0)
+                # That is u + v + w, in a form which is exactly zero for a cell of no size.
+                area = (b[1] - a[1]) * (c[2] - a[2]) - (b[2] - a[2]) * (c[1] - a[1])
                 if is_planar:
-                    u, v, w, is_across = b[1], -a[1], real(0), (a[1] > real(0)) != (b[1] > real(0))
-                if is_across and (u * a[0] + v * b[0] + w * c[0]) * (u + v + w) > real(0):
+                    u, v, w, area = b[1], -a[1], real(0), b[1] - a[1]
+                    is_across = (a[1] > real(0)) != (b[1] > real(0))
+                if is_across and (u * a[0] + v * b[0] + w * c[0]) * area > real(0):
                     count += real(1)
             node = _past(node)
     out[0, j, i] = count
@@ -156,7 +160,7 @@ class BoxTree:
         return out
 
     def nearest(self, boxed: tuple[Array, Array], points: Array) -> tuple[Array, Array]:
-        """For each point, the number of the nearest cell, and the weights (3, n) of its corners at the nearest place."""
+        """Each point's nearest cell, and the weights (3, n) of that cell's corners at the nearest place."""
         slot, leaf, v, w = self._launch(_nearest, boxed, points, self.device.zeros((4, points.shape[1])))
         return self.numbers[slot.astype(int), leaf.astype(int)], self.device.xp.stack([1 - v - w, v, w])
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -54,13 +54,27 @@ class Experiment(Settings):
     """By default the one that the prior was learnt under. Otherwise velocity, or displacement for meshes."""
     likelihood: tuple[Likelihood, ...] = _default()
     sampler: Sampler = _default()
-    uncertainty: bool = False
-    """Whether to replace a sampler that only finds the mode by one that draws, and suits the problem."""
+    uncertainty: bool | dict[str, Any] = False
+    """Whether to replace a sampler that only finds the mode by one that draws, and suits the problem.
+    A mapping holds parameters for it."""
     pyramid: Annotated[PyramidSettings, pydantic.PlainValidator(PyramidSettings.build)] = field(
         default_factory=PyramidSettings
     )
     backend: Backend = _default()
     seed: pydantic.NonNegativeInt = 0
+
+    @classmethod
+    def build(cls, description: Any) -> Self:
+        """Under `uncertainty`, parameters that `map` does not take are meant for the sampler that will be chosen."""
+        if isinstance(description, Mapping) and description.get("uncertainty") in (True, "true"):
+            given = description.get("sampler")
+            if isinstance(given, Mapping) and given.get("type", "map") == "map":
+                own = ["type", *registry.load("samplers", "map").parameters()]
+                kept, passed = (
+                    {key: v for key, v in given.items() if (key in own) == is_own} for is_own in (True, False)
+                )
+                description = {**description, "sampler": kept, "uncertainty": passed or True}
+        return super().build(description)
 
     @pydantic.field_validator("alignment", mode="before")
     @classmethod

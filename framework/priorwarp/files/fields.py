@@ -39,13 +39,16 @@ class VectorField:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """(n, dim) at points (n, dim): linear between the voxels, and the edge's value beyond them."""
-        from scipy.ndimage import map_coordinates
-
         if points.shape[1] != self.space.dim:
             raise InputError(f"{self.name} is {self.space.dim}-D, and is being used in {points.shape[1]}-D.")
         grid = self.space.grid
-        indices = np.clip(grid.to_index(points), 0, np.subtract(grid.shape, 1)).T
-        return np.stack([map_coordinates(axis, indices, float, order=1, mode="nearest") for axis in self.vectors], 1)
+        indices = np.clip(grid.to_index(points), 0, last := np.subtract(grid.shape, 1))
+        low, result = indices.astype(int), np.zeros((grid.dim, len(points)))
+        # SciPy's map_coordinates does this too, but takes longer to import than a small fit takes.
+        for corner in np.ndindex((2,) * grid.dim):
+            weights = np.where(corner, indices - low, 1 - (indices - low)).prod(axis=1)
+            result += weights * self.vectors[:, *np.minimum(low + corner, last).T]
+        return result.T
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         lps = np.tensordot((FLIP @ self.space.embedding)[:3, :-1].astype(np.float32), self.vectors, 1)

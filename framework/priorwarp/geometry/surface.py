@@ -76,6 +76,7 @@ class Surface:
         self.centre = self.shares @ self.points
         self.frame = homogeneous(np.eye(space.dim), -self.centre)
         self.vertices = device.asarray((self.points - self.centre).T)
+        self._radius = float(abs(self.vertices).max())
 
     @functools.cached_property
     def rim(self) -> np.ndarray:
@@ -99,13 +100,19 @@ class Surface:
     def _boxed(self) -> tuple[Array, Array]:
         return self._tree.boxed(self.vertices)
 
+    def _boxes(self, at: Array) -> tuple[Array, Array]:
+        return self._boxed if at is self.vertices else self._tree.boxed(at)
+
+    @functools.cached_property
+    def _order(self) -> np.ndarray:
+        """The vertices in use, with neighbours together."""
+        order = self.device.to_host(self._tree.vertices).T.ravel()
+        return order[np.sort(np.unique(order, return_index=True)[1])]
+
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """At most this many vertices, spread evenly over the area, and the share of it for which each stands."""
-        order = self.device.to_host(self._tree.vertices).T.ravel()
-        order = order[np.sort(np.unique(order, return_index=True)[1])]
-        if len(order) <= count:
+        if len(order := self._order) <= count:
             return order, self.shares[order]
-        # In the tree's order, neighbours lie together.
         places = np.searchsorted(np.cumsum(self.shares[order]), (np.arange(count) + 0.5) / count)
         places, repeats = np.unique(places, return_counts=True)
         return order[places], repeats / count
@@ -113,7 +120,7 @@ class Surface:
     def nearest(self, points: Array, moved: Array | None = None) -> Match:
         """With the surface's vertices where they are, or else at `moved`."""
         at = self.vertices if moved is None else moved
-        cells, weights = self._tree.nearest(self._boxed if moved is None else self._tree.boxed(moved), points)
+        cells, weights = self._tree.nearest(self._boxes(at), points)
         vertices = self.device.xp.asarray(self.triples).take(cells, axis=0).T
         return Match(vertices, weights, points - (at.take(vertices, axis=1) * weights).sum(axis=1))
 
@@ -122,22 +129,36 @@ class Surface:
         is_off, corners = match.weights < 1e-4, self.cells.shape[1]
         return (self.device.xp.asarray(self.rim)[match.vertices] | is_off).all(axis=0) & is_off[:corners].any(axis=0)
 
+    def partnered(self, other: "Surface", count: int, moved: tuple[Array, Array], slack: float) -> tuple[Array, ...]:
+        """A `sample`, its distances to another surface, and which of them have a true partner there.
+
+        `moved` are the two surfaces' vertices. Where the other is open, a point has none if it lies beyond its edge,
+        or if the nearest place there is far closer, by `slack` at least, to some other part of this one.
+        """
+        (chosen, shares), host = self.sample(count), self.device.to_host
+        points = moved[0][:, self.device.xp.asarray(chosen)]
+        match = other.nearest(points, moved[1])
+        is_true = ~other.is_at_rim(match)
+        if other.rim.any():
+            is_true &= match.distances < 3 * self.nearest(points - match.offsets, moved[0]).distances + slack
+        return chosen, shares, host(match.distances), host(is_true)
+
     def encloses(self, points: Array, moved: Array | None = None) -> Array:
         """For a closed surface."""
-        return self._tree.encloses(self._boxed if moved is None else self._tree.boxed(moved), points)
+        return self._tree.encloses(self._boxes(self.vertices if moved is None else moved), points)
 
     def directions(self, match: Match, moved: Array | None = None) -> Array:
         """Unit vectors along the offsets. Where an offset is too short to tell, they are normal to the cell."""
         xp, at = self.device.xp, self.vertices if moved is None else moved
         directions = match.offsets.copy()
-        short = xp.flatnonzero(match.distances < 1e-5 * float(abs(self.vertices).max()))
+        short = xp.flatnonzero(match.distances < 1e-5 * self._radius)
         if short.size and self.cells.shape[1] == len(at):
             normals = _normals(xp, *(at.take(corner[short], axis=1) for corner in match.vertices))
             directions[:, short] = xp.copysign(1, (normals * directions[:, short]).sum(axis=0)) * normals
         return directions / xp.maximum((directions**2).sum(axis=0) ** 0.5, 1e-20)
 
     def normals(self, moved: Array | None = None) -> Array:
-        """Of the triangles, or of the segments in 2-D, as they are wound. Each is as long as twice its cell is large."""
+        """Of the triangles, or of the segments in 2-D, as wound. Their lengths are twice the cells' sizes."""
         at = self.vertices if moved is None else moved
         return _normals(self.device.xp, *(at.take(self.device.xp.asarray(c), axis=1) for c in self.triples.T))
 
@@ -147,7 +168,7 @@ class Surface:
         xp, normals = self.device.xp, self.normals()
         lengths = xp.maximum((normals**2).sum(axis=0) ** 0.5, 1e-20)
         middles = self.vertices[:, xp.asarray(self.cells)].mean(axis=2)
-        steps = normals / lengths * (2e-4 * float(abs(self.vertices).max()))
+        steps = normals / lengths * (2e-4 * self._radius)
         return 1 - 2 * self.device.asarray(self.encloses(middles + steps))
 
 

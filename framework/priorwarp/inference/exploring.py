@@ -46,12 +46,12 @@ class Exploration:
         return np.sqrt(self.chains.recorded["probes"].var(axis=(0, 1), ddof=1).sum(axis=-1))
 
 
-def final_posterior(model: Model, fit: Fit) -> tuple[Posterior, Position]:
+def final_posterior(model: Model, fit: Fit, frees_noise: bool = True) -> tuple[Posterior, Position]:
     """With the overlap and the noise's prior taken at the fit, and the fit as a position."""
     pyramid, stage = model.pyramid, model.pyramid.stage(0, fit.warp)
     pose = PoseModel(fit.warp.pose, pyramid.region, model.freedom)
     field = FieldModel(model.prior, model.transform, model.domain) if model.prior else None
-    posterior = Posterior(stage, model.likelihoods, pose, field, frees_noise=True)
+    posterior = Posterior(stage, model.likelihoods, pose, field, frees_noise)
     if (guides := model.guides("curvature", fit.warp)) != list(model.likelihoods):
         posterior.guide = Posterior(stage, guides, pose, field)
     return posterior, posterior.origin() | ({"coefficients": fit.coefficients} if field else {})
@@ -119,7 +119,7 @@ def explore(
     """The estimate that the draws give, and the draws. `store` finds a posterior's checkpoints."""
     device = model.pyramid.device
     with progress.task("Curvature"):
-        posterior, mode = final_posterior(model, fit)
+        posterior, mode = final_posterior(model, fit, sampler.is_markov)
         if not math.isfinite(value := posterior.log_density(mode)):
             raise ExperimentError(f"The log density starts at {value}. Is a weight or a noise level extreme?")
         first = sampler.init(np.random.default_rng(seed), posterior, mode)

@@ -15,6 +15,8 @@ from priorwarp.interfaces.sampler import Sampler
 from priorwarp.loops import Array
 from priorwarp.progress import Progress
 
+MESH_LEVELS = 4
+
 
 @dataclass(eq=False)
 class Fit:
@@ -34,8 +36,10 @@ def _plan(model: Model) -> list[tuple[int, float]]:
     if not model.reads_images:
         return [(0, 0.0)]
     pyramid = model.pyramid
-    plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(pyramid.levels))]
-    if pyramid.sources.is_mesh[0]:
+    is_on_surfaces = pyramid.sources.is_mesh[0] or any(each.reads_meshes for each in model.likelihoods)
+    levels = pyramid.settings.levels or (MESH_LEVELS if is_on_surfaces else pyramid.levels)
+    plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(levels))]
+    if is_on_surfaces:
         # The noise and the partners are taken anew at each stage, and on the finest level both still change.
         plan.append(plan[-1])
     return plan + [(0, 0.0)] * bool(model.least_noise < 0.9 * plan[-1][1])

@@ -9,7 +9,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pose import turn_in_degrees
 
-_ROUNDS = ((40, 5, 8), (120, 8, 3), (300, 12, 1))
+_ROUNDS = ((40, 5, 6), (100, 6, 2), (250, 6, 1))
 """Points on each surface, iterations, and how many starts go on."""
 TURNED, TURN_MARGIN = 40, 1.3
 """A pose that turns by more degrees than this must fit this many times better than any other."""

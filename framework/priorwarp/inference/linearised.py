@@ -17,6 +17,8 @@ from priorwarp.sampling.metric import MOST_DENSE
 
 MOST_SOLVED = 10_000
 """Exact draws take seconds for images of this many voxels, and grow in proportion."""
+MOST_NODES = 200_000
+"""The same for many points, such as a surface's, whose simplified draws are a third too narrow."""
 
 
 class Linearised(Information):
@@ -104,7 +106,9 @@ class Linearised(Information):
         from priorwarp.inference.banded import Banded
 
         field, voxels = self.posterior.field, sum(site.size for site in self.sites if isinstance(site, Grid))
-        is_large = voxels > MOST_SOLVED if self.rank is None else self.rank > MOST_DENSE
+        is_large = voxels > MOST_SOLVED
+        if self.rank is not None:
+            is_large = self.rank > MOST_DENSE and self.posterior.control.size > MOST_NODES
         if field is None or not (required or (is_large and field.prior.factor.size > MOST_DENSE)):
             return None
         return Banded(self, field)

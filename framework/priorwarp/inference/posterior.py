@@ -12,7 +12,7 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.stage import Stage
-from priorwarp.interfaces.likelihood import Evaluator, Likelihood
+from priorwarp.interfaces.likelihood import Evaluator, Likelihood, Noise
 from priorwarp.interfaces.prior import FieldDistribution, Position
 from priorwarp.interfaces.sampler import Target
 from priorwarp.interfaces.transform import Deformation, Transform
@@ -92,7 +92,8 @@ class Posterior(Target):
         """If set, its curvature stands for this one's."""
         self.control = field.control if field else stage.warp.control
         self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
-        self.noises = {n: each.noise for n, (_, each) in enumerate(self.terms) if each.noise and frees_noise}
+        levels = [evaluator.noise for _, evaluator in self.terms if frees_noise]
+        self.noises = {term: noise for term, noise in enumerate(levels) if isinstance(noise, Noise)}
         self.indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)
         self.to_sites: list[LinearMap] = [
             interpolation(self.control, evaluator.site.where, self.device) for _, evaluator in self.terms

@@ -17,7 +17,6 @@ from priorwarp.plugin.component import Positive, Settings
 
 COARSEST = {2: 28, 3: 18}
 """The coarsest level has about this many voxels along a side of the smaller image."""
-MESH_LEVELS = 4
 
 
 class PyramidSettings(Settings):
@@ -109,7 +108,7 @@ class Pyramid:
         self.coarsest = 0
         while self._can_shrink(self.spacing(self.coarsest + 1), fixed.grid, moving.grid):
             self.coarsest += 1
-        self.levels = settings.levels or (MESH_LEVELS if sources.is_mesh[0] else self.coarsest + 1)
+        self.levels = settings.levels or self.coarsest + 1
 
     @staticmethod
     def _can_shrink(spacing: np.ndarray, *grids: Grid) -> bool:

@@ -25,7 +25,8 @@ def spaces_of(fixed: Image | Mesh, moving: Image | Mesh | None, coarseness: floa
     )
     if others and others[0].dim != first.dim:
         raise InputError(
-            f"{given[0].name} is {first.dim}-D and {given[1].name} is {others[0].dim}-D. Both must be slices, or both volumes."
+            f"{given[0].name} is {first.dim}-D and {given[1].name} is {others[0].dim}-D. "
+            "Both must be slices, or both volumes."
         )
     return first, replace(others[0], partner=first) if others else None
 

@@ -36,13 +36,15 @@ class PosteriorSampler(Sampler):
     draws: Annotated[int, pydantic.Field(ge=2, le=10**7)] = 500
     """For each chain."""
     keep: pydantic.PositiveInt | None = None
-    """How many whole draws the run stores. By default as many as fit in 16 MB, and at least 64."""
+    """How many whole draws the run stores. By default as many as fit in 16 MB, and at least 64.
+    If it is given, `draws` rises to match."""
     checkpoint: Annotated[float, pydantic.Field(ge=0)] = 10.0
     """Seconds between checkpoints."""
 
     def __post_init__(self) -> None:
         if isinstance(self.optimiser, PosteriorSampler):
             raise ValueError(f"expected an optimiser such as map to find the mode; found {self.optimiser.type_name}.")
+        object.__setattr__(self, "draws", max(self.draws, -(-(self.keep or 0) // self.chains)))
 
     def steps(self, level: int) -> int:
         return self.draws

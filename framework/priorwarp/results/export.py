@@ -74,7 +74,7 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             from priorwarp.results.surface import write_surface
 
             write_surface(folder, outcome.surface[0])
-            page = render_surface(run, outcome.surface[0], experiment, explored and traces(explored.chains))
+            page = render_surface(run, outcome.surface[0], experiment, traces(explored.chains) if explored else None)
         else:
             page = render(run, outcome, experiment)
         (folder / REPORT).write_text(page, encoding="utf-8")

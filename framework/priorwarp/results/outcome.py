@@ -19,6 +19,7 @@ from priorwarp.inference.model import Model
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.results.diagnostics import diagnose, landmark_misses
 from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
+from priorwarp.sampling.convergence import judged
 
 if TYPE_CHECKING:
     from priorwarp.results.fitted import FittedSurface
@@ -28,9 +29,6 @@ def _described(data: Image | Mesh) -> dict[str, Any]:
     if isinstance(data, Mesh):
         return {"name": data.name, "vertices": len(data.points), "cells": len(data.cells)}
     return {"name": data.name, "shape": list(data.data.shape), "spacing_mm": data.space.grid.spacing.tolist()}
-
-
-from priorwarp.sampling.convergence import judged
 
 
 @dataclass(frozen=True, eq=False)

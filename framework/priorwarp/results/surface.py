@@ -20,18 +20,14 @@ _MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
 MOST_FLIPPED = 0.005
 
 
-def _gaps(fixed: Surface, moving: Surface, points: np.ndarray, count: int) -> tuple[list[np.ndarray], float]:
+def _gaps(model: Model, points: np.ndarray, count: int) -> tuple[list[np.ndarray], float]:
     """The distances each way that have a partner, and the share of the fixed surface that has."""
-    device, found = fixed.device, []
-    moved = device.asarray((points - moving.centre).T)
-    for own, at, other, there in ((fixed, moved, moving, None), (moving, moving.vertices, fixed, moved)):
-        chosen, shares = own.sample(count)
-        match = other.nearest(at[:, chosen], there)
-        has_partner = ~device.to_host(other.is_at_rim(match))
-        found.append((device.to_host(match.distances), has_partner, shares))
-    distances = [gaps[kept] if kept.any() else gaps for gaps, kept, _ in found]
+    fixed, moving, slack = model.pyramid.sources.fixed, model.pyramid.sources.moving, 2 * model.pyramid.finest.min()
+    moved = fixed.device.asarray((points - moving.centre).T), moving.vertices
+    ways = fixed.partnered(moving, count, moved, slack), moving.partnered(fixed, count, moved[::-1], slack)
+    distances = [gaps[is_true] if is_true.any() else gaps for _, _, gaps, is_true in ways]
     is_one_way = fixed.has_cells != moving.has_cells
-    return [distances[fixed.has_cells]] if is_one_way else distances, float(found[0][2] @ found[0][1])
+    return [distances[fixed.has_cells]] if is_one_way else distances, float(ways[0][1] @ ways[0][3])
 
 
 def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
@@ -63,7 +59,7 @@ def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple
     if sources.given[1] is None:
         return FittedSurface(fixed.mesh, aligned, fitted, None, None, spread), figures
     moving = sources.moving
-    gaps = {name: _gaps(fixed, moving, points, _MEASURED[name]) for name, points in places.items()}
+    gaps = {name: _gaps(model, points, _MEASURED[name]) for name, points in places.items()}
     figures["mean_mm"] = {name: float(np.mean([way.mean() for way in ways])) for name, (ways, _) in gaps.items()}
     figures["hausdorff_mm"] = {name: float(max(way.max() for way in ways)) for name, (ways, _) in gaps.items()}
     figures["matched"] = gaps["after"][1]

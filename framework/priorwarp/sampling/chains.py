@@ -65,7 +65,7 @@ class _Tally:
             self.groups["samples"][str(draw)] = seen.sample()
 
 
-def _joined(tallies: list[dict[str, Arrays]], draws: int) -> Chains:
+def _joined(tallies: list[dict[str, Arrays]], draws: int, keep: int) -> Chains:
     def stacked(group: str) -> Arrays:
         found = {name: 0 * array for tally in tallies for name, array in tally[group].items()}
         return {name: np.array([tally[group].get(name, zeros) for tally in tallies]) for name, zeros in found.items()}
@@ -80,7 +80,7 @@ def _joined(tallies: list[dict[str, Arrays]], draws: int) -> Chains:
     # The ranks of the golden ratio's multiples visit a range evenly, however early one stops.
     order = np.argsort(np.argsort(np.arange(len(kept)) * golden % 1))
     samples = [tally["samples"][kept[place]] for place in order for tally in tallies]
-    return Chains(stacked("recorded"), stacked("statistics"), means, variances, samples)
+    return Chains(stacked("recorded"), stacked("statistics"), means, variances, samples[:keep])
 
 
 def run_chains(
@@ -93,7 +93,7 @@ def run_chains(
     checkpoints: Checkpoints | None = None,
     advance: Advance = lambda share: None,
 ) -> Chains:
-    """Run the sampler's chains from the state that its `init` gave, and keep about `keep` samples among them.
+    """Run the sampler's chains from the state that its `init` gave, and keep `keep` samples among them.
 
     The draws depend on the seed alone: not on the number of cores, nor on whether a checkpoint was resumed.
     """
@@ -121,4 +121,4 @@ def run_chains(
                 due = time.monotonic() + sampler.checkpoint
         return tally.groups
 
-    return _joined(device.apart(chain, sampler.chains, advance), sampler.draws)
+    return _joined(device.apart(chain, sampler.chains, advance), sampler.draws, keep)

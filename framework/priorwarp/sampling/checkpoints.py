@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import logging
 import shutil
-import zipfile
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -28,12 +27,16 @@ class Checkpoints:
         self.folder = run_folder / f".checkpoint-{digest.hexdigest()[:16]}"
         if self.folder.is_dir():
             log.info("Resuming the chains in %s.", self.folder)
+        for other in set(run_folder.glob(".checkpoint-*")) - {self.folder}:
+            log.info(
+                "%s holds the chains of a run with other data or settings. Delete it if you are done with them.", other
+            )
 
     def read(self, chain: int) -> dict[str, Arrays]:
         """Nothing if there is no sound file. The chain then starts again, and comes to the same draws."""
         groups: dict[str, Arrays] = collections.defaultdict(dict)
         with (
-            contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+            contextlib.suppress(Exception),
             np.load(self.folder / f"{chain}.npz", allow_pickle=False) as arrays,
         ):
             for key, array in arrays.items():

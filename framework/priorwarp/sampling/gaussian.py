@@ -11,11 +11,14 @@ _NEWTON_STEPS = 20
 
 
 def polished(target: Target, metric: Metric, position: Position) -> Position:
-    """After Gauss-Newton steps, of which the first reaches a Gaussian's mean. The position itself if it is there."""
+    """After Gauss-Newton steps, of which the first reaches a Gaussian's mean. The position itself if it is there.
+
+    The noise is held: at the joint mode the field would pass through the data, and the noise would vanish.
+    """
     layout, length = metric.layout, 1.0
     value, gradient = target.gradient(position)
     for _ in range(_NEWTON_STEPS):
-        white = metric.pulled(layout.flat(gradient))
+        white = metric.pulled(layout.flat({name: block * (name != "noise") for name, block in gradient.items()}))
         if length * target.device.dot(white, white) < 1e-3:
             break
         trial = layout.split(layout.flat(position) + length * metric.coloured(white))

@@ -41,10 +41,15 @@ class TunedProposal(Proposal):
     aim: ClassVar[float] = 0.25
     """The share of its moves that should be accepted."""
     largest_step: ClassVar[float] = math.inf
+    most_adapted: ClassVar[float] = math.inf
 
     blocks: tuple[str, ...] = ()
     step: Positive | None = None
     """In units of the metric's standard deviations. If given, it is held."""
+
+    def __post_init__(self) -> None:
+        if self.step and self.step > self.largest_step:
+            raise ValueError(f"expected a step of at most {self.largest_step}, found {self.step}.")
 
     @abstractmethod
     def first_step(self, size: int) -> float:
@@ -56,7 +61,7 @@ class TunedProposal(Proposal):
 
     def dial(self, target: Target, position: Position) -> Dial:
         step = self.step or self.first_step(Layout(position, target.device, self.blocks).size)
-        return Dial(min(step, self.largest_step), self.largest_step, self.step is None)
+        return Dial(min(step, self.largest_step), min(self.largest_step, self.most_adapted), self.step is None)
 
     def propose(self, rng: np.random.Generator, target: Target, position: Position) -> tuple[Position, float]:
         return self.move(rng, target, position, self.dial(target, position).value)

@@ -11,6 +11,7 @@ from priorwarp.geometry.image import Image
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Scales
+from priorwarp.inference.sources import Sources
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.backend import Backend, Device
 from priorwarp.interfaces.likelihood import Evaluator, Likelihood
@@ -103,7 +104,11 @@ def _check_noise(watch: Watch, evaluator: Evaluator, at: np.ndarray, has_gradien
 
 def _check_on(likelihood: Likelihood, images: tuple[Image, Image], device: Device, rng: np.random.Generator) -> None:
     grid, (fixed, moving) = images[0].space.grid, (Layer.of(image, None, device) for image in images)
-    stage = Stage(fixed, moving, Warp.of_pose(np.eye(grid.dim + 1), grid, device), (images[0].space, images[1].space))
+    spaces = images[0].space, images[1].space
+    # What reads surfaces gets the outlines of the images' brighter parts.
+    first, second = (Image((each.data > np.median(each.data)).astype(np.uint8), each.affine) for each in images)
+    still = Warp.of_pose(np.eye(grid.dim + 1), grid, device)
+    stage = Stage(fixed, moving, still, spaces, given=Sources((first, second), spaces, device))
     evaluator, provides = likelihood.resolved(Scales.of(grid)).bind(stage), likelihood.provides
     watch = Watch(f"{type(likelihood).__name__} in {grid.dim}-D", device)
     start = device.to_host(stage.positions(evaluator.site))

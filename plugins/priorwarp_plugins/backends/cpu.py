@@ -82,7 +82,7 @@ class _Threads(Device):
     def launch(self, loop: Loop, shape: tuple[int, ...], *arguments: Any, reach: int = 0) -> None:
         run = compiled(loop)
         values = [a if ndim else dtype(a) for a, (dtype, ndim) in zip(arguments, loop.signature, strict=True)]
-        slabs = _slices(shape[0], _LOOP_COST * shape[0] * shape[1] * shape[2], max(reach, 1))
+        slabs = _slices(shape[0], _LOOP_COST * loop.cost * shape[0] * shape[1] * shape[2], max(reach, 1))
         # Slabs at least `reach` thick can collide only with their neighbours, so odd and even ones take turns.
         for turn in (slabs[::2], slabs[1::2]) if reach else (slabs,):
             self._each(lambda slab: run(slab.start, slab.stop, shape[1], shape[2], *values), turn)

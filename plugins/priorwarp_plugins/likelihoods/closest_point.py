@@ -37,27 +37,23 @@ class ClosestPoint(Likelihood, Residuals):
         return _BothWays(stage, self)
 
 
-def _partnered(
-    own: Surface, other: Surface, points: Array, moved: Array | None, count: int
-) -> tuple[Array, np.ndarray]:
-    """Samples of one surface, now at `points`, that have a partner on the other, now at `moved`; and their shares."""
-    chosen, shares = own.sample(count)
-    xp, host = own.device.xp, own.device.to_host
+def _used(own: Surface, other: Surface, moved: tuple[Array, Array], stage: Stage) -> tuple[Array, np.ndarray]:
+    """The samples of one surface that look for the other, and their shares of the likelihood."""
+    count, slack = max(POINTS >> stage.level, 100), 2 * float(stage.fixed.grid.spacing.min())
+    chosen, shares, _, is_used = own.partnered(other, count, moved, slack)
     # Bare points leave gaps in which no distance is true, so they only look for cells.
-    is_used = np.full(len(chosen), other.has_cells or not own.has_cells)
-    match = other.nearest(points[:, xp.asarray(chosen)], moved)
-    is_used &= ~host(other.is_at_rim(match))
-    return xp.asarray(chosen[is_used]), shares[is_used] / 2
+    is_used &= other.has_cells or not own.has_cells
+    return own.device.xp.asarray(chosen[is_used]), shares[is_used] / 2
 
 
 class _BothWays(DistanceEvaluator):
     def __init__(self, stage: Stage, settings: ClosestPoint) -> None:
         super().__init__(stage, settings)
         self.fixed, self.moving = fixed, moving = stage.sources.fixed, stage.sources.moving
-        self.site, count = Site(fixed.points, moving.frame), max(POINTS >> stage.level, 100)
+        self.site = Site(fixed.points, moving.frame)
         start = stage.positions(self.site)
-        self.sent, there = _partnered(fixed, moving, start, None, count)
-        chosen, back = _partnered(moving, fixed, moving.vertices, start, count)
+        self.sent, there = _used(fixed, moving, (start, moving.vertices), stage)
+        chosen, back = _used(moving, fixed, (moving.vertices, start), stage)
         self.targets = self.device.asarray(moving.vertices[:, chosen])
         if not there.sum() + back.sum() > 0:
             raise InputError(f"{fixed.name} and {moving.name} do not overlap: each lies beyond the other's edge.")

@@ -18,8 +18,8 @@ from priorwarp.loops import Array
 
 POINTS = 4000
 """On the finest level. Each coarser one has half as many."""
-BAND = 2.0
-"""The distance images are compared within this many of a level's voxels of the fixed surface."""
+BAND = 0.5
+"""The distance images are compared within this many voxels of the fixed surface. Farther out, no map matches them."""
 
 
 class SignedDistance(Likelihood, Residuals):
@@ -56,7 +56,7 @@ class _Differences(DistanceEvaluator):
         chosen, shares = fixed.sample(max(POINTS >> stage.level, 100))
         points, self.expected = fixed.points[chosen], device.zeros((len(chosen),))
         if settings.at == "band":
-            reach = BAND * stage.fixed.grid.spacing.min()
+            reach = BAND * stage.fixed.grid.spacing.min() / 2**stage.level
             points = points + np.random.default_rng(0).uniform(-reach, reach, points.shape)
             self.expected = _signed(fixed, device.asarray((points - fixed.centre).T))[0]
         self.site = Site(points, self.moving.frame)

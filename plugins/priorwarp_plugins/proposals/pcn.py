@@ -1,12 +1,8 @@
-from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from priorwarp import Dial, Position, Target, TunedProposal, prior_metric
-
-_LARGEST_ADAPTED = 0.7
-"""Nearer 1 a move forgets where it began, and the chain sticks wherever the tails are heavier than the Gaussian's."""
+from priorwarp import Position, Target, TunedProposal, prior_metric
 
 
 class PCN(TunedProposal):
@@ -16,15 +12,14 @@ class PCN(TunedProposal):
     """
 
     largest_step: ClassVar[float] = 1.0
+    most_adapted: ClassVar[float] = 0.7
+    """Nearer 1 a move forgets where it began, and sticks wherever the tails are heavier than the Gaussian's."""
 
     reference: Literal["laplace", "prior"] = "laplace"
     """The Gaussian: the metric's about the mode, or N(0, I)."""
 
     def first_step(self, size: int) -> float:
         return 0.3
-
-    def dial(self, target: Target, position: Position) -> Dial:
-        return replace(super().dial(target, position), most=_LARGEST_ADAPTED)
 
     def move(self, rng: np.random.Generator, target: Target, position: Position, step: float) -> tuple[Position, float]:
         device, is_prior = target.device, self.reference == "prior"
