@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 import priorwarp
-from priorwarp import Grid, Image, Points, Process, VectorField, kernels
+from priorwarp import Grid, Image, Mesh, Points, Process, VectorField, kernels
 from priorwarp.phantom import head, true_map
 
 
@@ -26,6 +27,13 @@ def make(folder, spacing=2.0):
     marks = rng.choice(points[brain], 60, replace=False)
     for name, where in (("fixed", marks), ("moving", true_map(marks) + rng.normal(0, 0.5, marks.shape))):
         priorwarp.write_points(Points(where), folder / f"{name}.mrk.json", overwrite=True)
+
+    # A lumpy shell, as a sphere's vertices pushed outwards.
+    ball = np.random.default_rng(1).normal(size=(1500, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    shell = ball * [55, 70, 50] * (1 + 0.15 * np.sin(4 * ball[:, :1] + 1) * np.cos(3 * ball[:, 1:2] + ball[:, 2:]))
+    for name, where in (("fixed", shell), ("moving", true_map(shell))):
+        priorwarp.write_mesh(Mesh(where, ConvexHull(ball).simplices), folder / f"{name}.ply", overwrite=True)
 
     coarse = grid.spanned((21, 25, 20))
     space, process = (

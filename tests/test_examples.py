@@ -16,6 +16,8 @@ NAMES = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
 PROBES = scenes.probes((45, 55, 40))
 # In mm, with voxels of 4. The heads start 10 mm apart, and the best pose leaves 3.4.
 LIMITS = {"affine": 4.2, "landmarks": 1.8, "hmc": 2.2, "mh": 2.2}
+# Surfaces do not show how the inside moves.
+LIMITS |= {"closest_point": 4.2, "signed_distance": 4.2}
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import numpy as np
 from priorwarp.compute.linear import mix
 from priorwarp.errors import ExperimentError, OutputError
 from priorwarp.experiment.inputs import input_files
+from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import Overrides, Source, read_experiment, to_yaml, validated
 from priorwarp.experiment.schema import Experiment
 from priorwarp.factors.expansion import expansion
@@ -54,6 +55,8 @@ def _view(field: FieldModel, coefficients: Array, pyramid: Pyramid, planes: list
 def _loaded(source: Source, overrides: Overrides) -> Experiment:
     """A prior can be seen before there is a moving image."""
     document, base = read_experiment(source, overrides)
+    if isinstance(document.data, Mapping) and is_mesh(document.data.get("fixed")):
+        raise ExperimentError("A prior is drawn on an image. For a shape model's modes, use `priorwarp model report`.")
     if isinstance(data := document.data, Mapping) and "fixed" in data and data.get("moving") is None:
         prior = data.get("prior")
         if not (prior.get("landmarks") if isinstance(prior, Mapping) else getattr(prior, "landmarks", None)):

@@ -8,7 +8,10 @@ import numpy as np
 
 from priorwarp.errors import InputError
 from priorwarp.experiment.landmarks import LandmarkFiles
+from priorwarp.files.placement import misplacement
 from priorwarp.geometry.grid import homogeneous, transformed
+from priorwarp.geometry.image import Image
+from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.procrustes import procrustes
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
@@ -18,7 +21,7 @@ from priorwarp.inference.pose import PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.search import ShiftSearch, turned_starts
-from priorwarp.inference.sources import size_of
+from priorwarp.inference.sources import Sources, size_of
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
@@ -128,6 +131,15 @@ class _Aligner:
         return found if free > HINT_MARGIN * near else kept
 
 
+def _check_placed(sources: Sources) -> None:
+    """With no pose to bring them together, a mesh must lie on the other input already."""
+    for own, other, space in zip(sources.given, sources.given[::-1], sources.spaces[::-1], strict=True):
+        if not (isinstance(own, Mesh) and isinstance(other, Image) and space):
+            continue
+        if problem := misplacement(own.points, space, own.name, other.name):
+            raise InputError(problem)
+
+
 def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
     from priorwarp.inference.icp import surface_pose
 
@@ -150,11 +162,12 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     """
     pyramid, start = model.pyramid, np.eye(model.domain.dim + 1)
     if model.freedom == "none":
+        _check_placed(pyramid.sources)
         return start
     aligner, pins = _Aligner(pyramid, rng, expected := model.expected()), None
     if pairs := model.pairs:
         pins = Pins(pairs, expected.to_moving(pairs.fixed), pyramid.scales.extent, model.freedom == "affine")
-    if any(pyramid.sources.is_mesh) and model.reads_images:
+    if pyramid.sources.has_mesh and model.reads_images:
         return _of_meshes(model, expected, pins)
     likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):

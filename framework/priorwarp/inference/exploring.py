@@ -73,7 +73,7 @@ class _Observer:
         self.posterior, self.device, self.is_markov = posterior, posterior.device, is_markov
         self.point, self.unit, grid = posterior.at(mode), float(model.domain.spacing.min()), model.domain
         self.to_vertices = None
-        if model.pyramid.sources.is_mesh[0]:
+        if model.pyramid.sources.has_mesh:
             surface = model.pyramid.sources.fixed
             nodes = surface.points[surface.sample(PROBES)[0]]
             self.to_vertices = interpolation(posterior.control, surface.points, self.device)

@@ -36,7 +36,7 @@ def _plan(model: Model) -> list[tuple[int, float]]:
     if not model.reads_images:
         return [(0, 0.0)]
     pyramid = model.pyramid
-    is_on_surfaces = pyramid.sources.is_mesh[0] or any(each.reads_meshes for each in model.likelihoods)
+    is_on_surfaces = pyramid.sources.has_mesh or any(each.reads_meshes for each in model.likelihoods)
     levels = pyramid.settings.levels or (MESH_LEVELS if is_on_surfaces else pyramid.levels)
     plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(levels))]
     if is_on_surfaces:

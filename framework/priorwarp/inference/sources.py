@@ -82,5 +82,5 @@ class Sources:
         return self._surface(1)
 
     @property
-    def is_mesh(self) -> tuple[bool, bool]:
-        return isinstance(self.given[0], Mesh), isinstance(self.given[1], Mesh)
+    def has_mesh(self) -> bool:
+        return any(isinstance(each, Mesh) for each in self.given)

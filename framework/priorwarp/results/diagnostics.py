@@ -21,7 +21,7 @@ _PROBES = 200_000
 def _similarity(stage: Stage) -> tuple[float | None, float]:
     """The intensities' correlation over the overlap, and the share of the usable fixed voxels in it."""
     device, fixed = stage.device, stage.fixed
-    if stage.spaces[1] is None or any(stage.sources.is_mesh):
+    if stage.spaces[1] is None or stage.sources.has_mesh:
         return None, 0.0
     try:
         weight = stage.overlap
@@ -46,10 +46,10 @@ def _round_trip(warp: Warp, pyramid: Pyramid) -> float:
 def diagnose(warp: Warp, pyramid: Pyramid, jacobian: Array) -> dict[str, Any]:
     device, grid = warp.device, pyramid.native
     squares = (mix(warp.control.axes, warp.displacement, device) ** 2).sum(axis=0)
-    if pyramid.sources.is_mesh[0]:
+    if pyramid.sources.has_mesh:
         squares = device.to_host(interpolation(warp.control, pyramid.sources.fixed.points, device).apply(squares[None]))
     sizes = {"deformation_mm": {"rms": float(squares.mean()) ** 0.5, "max": float(squares.max()) ** 0.5}}
-    if pyramid.sources.is_mesh[0]:
+    if pyramid.sources.has_mesh:
         return sizes
     level = next(
         n for n in range(pyramid.coarsest + 1) if n == pyramid.coarsest or pyramid.layers(n)[0].grid.size <= _PROBES

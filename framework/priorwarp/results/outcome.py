@@ -42,7 +42,7 @@ class Outcome:
 
     @functools.cached_property
     def surface(self) -> "tuple[FittedSurface, dict[str, Any]] | None":
-        if not self.model.pyramid.sources.is_mesh[0]:
+        if not self.model.pyramid.sources.has_mesh:
             return None
         from priorwarp.results.surface import fitted_surface
 

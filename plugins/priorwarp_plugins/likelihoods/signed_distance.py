@@ -18,7 +18,7 @@ from priorwarp.loops import Array
 
 POINTS = 4000
 """On the finest level. Each coarser one has half as many."""
-BAND = 0.5
+BAND = 1.0
 """The distance images are compared within this many voxels of the fixed surface. Farther out, no map matches them."""
 
 
