@@ -37,6 +37,15 @@ def make(folder, spacing=2.0):
         VectorField(space, np.moveaxis(process.sample(rng), -1, 0)).save(path, overwrite=True)
     priorwarp.build_model(cohort, folder / "model.h5", kind="displacement", overwrite=True)
 
+    blocks = np.digitize(points, [-40, 0, 40]) @ [1, 4, 16] + 1
+    priorwarp.write_image(Image(blocks.astype(np.uint8), grid.affine), folder / "blocks.nii.gz", overwrite=True)
+    nodes = coarse.points()
+    quarters = (nodes[..., :2] > 0) @ [1, 2]
+    for n in range(1, 7):
+        slopes, shifts = rng.normal(0, 0.03, (4, 3, 3))[quarters], rng.normal(0, 2, (4, 3))[quarters]
+        vectors = np.einsum("...ab,...b->...a", slopes, nodes) + shifts + rng.normal(0, 0.5, nodes.shape)
+        VectorField(space, np.moveaxis(vectors, -1, 0)).save(folder / f"velocity_{n}.nii.gz", overwrite=True)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -63,6 +63,12 @@ from .interfaces.prior import Distribution as Distribution
 from .interfaces.prior import FieldDistribution as FieldDistribution
 from .interfaces.prior import Position as Position
 from .interfaces.prior import Prior as Prior
+from .interfaces.regions import LinkDistribution as LinkDistribution
+from .interfaces.regions import LinkPrior as LinkPrior
+from .interfaces.regions import RegionEvaluator as RegionEvaluator
+from .interfaces.regions import RegionLikelihood as RegionLikelihood
+from .interfaces.regions import RegionTarget as RegionTarget
+from .interfaces.regions import Velocities as Velocities
 from .interfaces.sampler import Information as Information
 from .interfaces.sampler import Proposal as Proposal
 from .interfaces.sampler import Sampler as Sampler
@@ -94,6 +100,9 @@ from .plugin.parameters import vector_function as vector_function
 from .plugin.registry import plugins as plugins
 from .plugin.registry import provide as provide
 from .process import Process as Process
+from .regions.outcome import Parcellation as Parcellation
+from .regions.running import parcellate as parcellate
+from .regions.schema import RegionExperiment as RegionExperiment
 from .results.carried_mesh import UncertainMesh as UncertainMesh
 from .results.carry import apply as apply
 from .results.drawn_points import PointDraws as PointDraws

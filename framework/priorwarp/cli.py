@@ -13,18 +13,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import priorwarp
+from priorwarp import options as shared
 from priorwarp.errors import PriorwarpError
 from priorwarp.models.cli import model
+from priorwarp.regions.cli import conclude, parcellate
 
 if TYPE_CHECKING:
     from priorwarp.results.stored import Run
 
 _PATH = click.Path(path_type=Path)
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result of the same name.")
+_overwrite, _set = shared.overwrite, shared.overrides
 _uncertainty = click.option("--uncertainty", is_flag=True, default=None, help="Draw from the posterior: error bars.")
-_set = click.option(
-    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key of the experiment: alignment=rigid."
-)
 
 
 class _Log(logging.Handler):
@@ -128,7 +127,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.option("--model", type=_PATH, help="A statistical model, to use as the prior.")
 @_uncertainty
 @click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")
-@click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
+@shared.threads
 @_set
 @_overwrite
 @click.pass_obj
@@ -147,7 +146,8 @@ def register(progress: bool, **options: Any) -> None:
 def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool, **options: Any) -> None:
     """Run an experiment from a YAML file."""
     options["overrides"] += ("uncertainty=true",) * bool(uncertainty)
-    _conclude(priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options))
+    done = priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options)
+    _conclude(done) if isinstance(done, priorwarp.Run) else conclude(done)
 
 
 @commands.command()
@@ -199,6 +199,7 @@ def plugins(as_json: bool) -> None:
 
 
 commands.add_command(model)
+commands.add_command(parcellate)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -28,10 +28,14 @@ from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.plugin.parameters import working_space
 from priorwarp.progress import Progress
+from priorwarp.regions.schema import RegionExperiment
 from priorwarp.results.export import write_results, write_summary
 from priorwarp.results.folder import check_target, staged_folder
 from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import Run
+
+if TYPE_CHECKING:
+    from priorwarp.regions.outcome import Parcellation
 
 
 def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
@@ -52,7 +56,7 @@ def _holding(variable: ContextVar, value: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def started(experiment: Experiment) -> Iterator[tuple[Device, list[str]]]:
+def started(experiment: Experiment | RegionExperiment) -> Iterator[tuple[Device, list[str]]]:
     """The experiment's back end, and the list in which its warnings gather."""
     with (
         _holding(trusted_header, experiment.header),
@@ -103,7 +107,7 @@ def run(
     overrides: Overrides = (),
     overwrite: bool = False,
     progress: bool = False,
-) -> Run:
+) -> "Run | Parcellation":
     """Run an experiment: a YAML file, a mapping or an `Experiment`. `overrides` are as for `load_experiment`.
 
     With `output`, write the run folder there. A folder that holds an earlier run is refused unless `overwrite`.
@@ -112,6 +116,10 @@ def run(
     start, tasks = time.perf_counter(), Progress(progress)
     experiment = load_experiment(experiment, overrides)
     folder = None if output is None else Path(output)
+    if isinstance(experiment, RegionExperiment):
+        from priorwarp.regions.running import run_parcellation
+
+        return run_parcellation(experiment, folder, overwrite, progress)
     if folder:
         check_target(folder, overwrite, input_files(experiment))
     with started(experiment) as (device, warnings):
@@ -162,4 +170,4 @@ def register(
     )
     experiment = validated(*read_experiment({"fixed": fixed, "moving": moving, **settings}, overrides, landmarks))
     limits = {} if threads is None else {"backend.threads": threads}
-    return run(experiment, output, overrides=limits, overwrite=overwrite, progress=progress)
+    return cast(Run, run(experiment, output, overrides=limits, overwrite=overwrite, progress=progress))

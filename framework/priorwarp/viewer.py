@@ -58,7 +58,9 @@ def _loaded(source: Source, overrides: Overrides) -> Experiment:
         prior = data.get("prior")
         if not (prior.get("landmarks") if isinstance(prior, Mapping) else getattr(prior, "landmarks", None)):
             document.data = {**data, "moving": data["fixed"], "likelihood": "ncc", "sampler": "map"}
-    return validated(document, base)
+    if not isinstance(experiment := validated(document, base), Experiment):
+        raise ExperimentError("Expected a registration's experiment, with a `fixed` image; found a parcellation's.")
+    return experiment
 
 
 def show_prior(

@@ -22,8 +22,9 @@ _CLASSES = {
         "multiscale": "Multiscale",
         "anisotropic": "Anisotropic",
         "spatially_varying": "SpatiallyVarying",
+        "polyaffine": "Polyaffine",
     },
-    "priors": {"gaussian_process": "GaussianProcess", "statistical_model": "StatisticalModelPrior"},
+    "priors": {"gaussian_process": "GaussianProcess", "statistical_model": "StatisticalModelPrior", "ddcrp": "DDCRP"},
     "likelihoods": {
         "ssd": "SSD",
         "ncc": "NCC",
@@ -31,6 +32,7 @@ _CLASSES = {
         "landmarks": "Landmarks",
         "signed_distance": "SignedDistance",
         "closest_point": "ClosestPoint",
+        "regional_affine": "RegionalAffine",
     },
     "proposals": {
         "random_walk": "RandomWalk",
@@ -41,7 +43,7 @@ _CLASSES = {
         "closest_point": "ClosestPoint",
         "mixture": "Mixture",
     },
-    "samplers": {"map": "MAP", "laplace": "Laplace", "mh": "MetropolisHastings", "hmc": "HMC"},
+    "samplers": {"map": "MAP", "laplace": "Laplace", "mh": "MetropolisHastings", "hmc": "HMC", "gibbs": "Gibbs"},
     "transforms": {"displacement": "Displacement", "velocity": "Velocity"},
     "backends": {"cpu": "CPU"},
 }

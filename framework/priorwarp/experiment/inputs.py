@@ -17,6 +17,7 @@ from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Pyramid, PyramidSettings
 from priorwarp.inference.sources import Sources, spaces_of
 from priorwarp.interfaces.backend import Device
+from priorwarp.plugin.component import Settings
 
 BYTES_PER_FIXED_VOXEL = 200
 """A little over the default experiment's measured peak."""
@@ -78,5 +79,5 @@ def leaves(description: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple
             yield (*path, str(key)), description, key
 
 
-def input_files(experiment: Experiment) -> list[Path]:
+def input_files(experiment: Settings) -> list[Path]:
     return [holder[key] for _, holder, key in leaves(experiment.describe()) if isinstance(holder[key], Path)]

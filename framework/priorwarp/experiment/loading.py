@@ -15,8 +15,9 @@ from priorwarp.experiment.document import MAX_BYTES, Document
 from priorwarp.experiment.kinds import defaults_for
 from priorwarp.experiment.schema import IMAGES, Experiment
 from priorwarp.plugin.parameters import base_folder
+from priorwarp.regions.schema import REGION_DEFAULTS, RegionExperiment, is_parcellation
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
+Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment | RegionExperiment
 Overrides = Mapping[str, Any] | Iterable[str]
 
 
@@ -90,24 +91,24 @@ def read_experiment(
 
     `landmarks` holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
     """
-    if isinstance(source, Experiment):
+    if isinstance(source, Experiment | RegionExperiment):
         document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
     elif isinstance(source, Mapping):
         document, base = Document(source), Path()
     else:
         document, base = _read(Path(source)), Path(source).parent
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
-        if key in IMAGES and isinstance(value, str | os.PathLike):
+        if key in (*IMAGES, "mask", "template", "groups") and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
-        document.set(key, value, place, defaults_for(document.data))
+        document.set(key, value, place, REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data))
     if landmarks:
         _join(document.data, landmarks)
     return document, base
 
 
-def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
+def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment | RegionExperiment:
     """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
 
     Paths in a file are relative to that file. Other paths are relative to the working directory.
@@ -115,10 +116,10 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment:
     return validated(*read_experiment(source, overrides))
 
 
-def validated(document: Document, base: Path) -> Experiment:
+def validated(document: Document, base: Path) -> Experiment | RegionExperiment:
     token = base_folder.set(base)
     try:
-        return Experiment.build(document.data)
+        return (RegionExperiment if is_parcellation(document.data) else Experiment).build(document.data)
     except pydantic.ValidationError as failure:
         raise ExperimentError(explain(failure, document)) from None
     finally:

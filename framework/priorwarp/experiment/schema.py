@@ -113,6 +113,8 @@ class Experiment(Settings):
             reject(
                 {("transform",): f"the prior's fields are {kind} fields. Leave the transform out, or give '{kind}'."}
             )
+        if "statistics" in self.sampler.requirements():
+            reject({("sampler",): f"'{self.sampler.type_name}' is for an experiment with `fields`, not images."})
         is_replaced = self.uncertainty and not isinstance(self.sampler, PosteriorSampler)
         needs = frozenset() if is_replaced else self.sampler.requirements()
         for index, likelihood in enumerate(self.likelihood):

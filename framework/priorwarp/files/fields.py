@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import nibabel
 import numpy as np
@@ -62,24 +62,30 @@ def _stored(path: Path) -> tuple[np.ndarray, np.ndarray, str | None]:
         from priorwarp.files import itk
 
         return *itk.read_vectors(path, lambda shape: check_shape(shape, str(path), _BYTES_PER_VOXEL)), "lps"
-    image = nibabel.load(path, mmap=False)
-    check_shape(image.shape, str(path), _BYTES_PER_VOXEL)
+    return _of_nibabel(nibabel.load(path, mmap=False), str(path))
+
+
+def _of_nibabel(image: Any, name: str) -> tuple[np.ndarray, np.ndarray, str | None]:
+    check_shape(image.shape, name, _BYTES_PER_VOXEL)
     data, header = np.asarray(image.dataobj, dtype=np.float32), image.header
     # NiftyReg marks its fields as ITK does, and means RAS.
     is_marked = data.ndim == 5 and not header["intent_name"].item().startswith(b"NREG")
     convention = _INTENTS.get(int(header["intent_code"])) if is_marked else None
     data = data[:, :, :, 0] if data.ndim == 5 and data.shape[3] == 1 else data
-    return data, nifti.header_affine(header, str(path), trusted_header.get()), convention
+    return data, nifti.header_affine(header, name, trusted_header.get()), convention
 
 
-def read_field(source: str | os.PathLike[str] | VectorField, convention: str | None = None) -> VectorField:
-    """A displacement or velocity field. `convention` is "lps", "ras" or "voxels", for a file that does not say."""
+def read_field(source: Any, convention: str | None = None) -> VectorField:
+    """From a file or a NIfTI image. `convention` is "lps", "ras" or "voxels", for one that does not say."""
     if isinstance(source, VectorField):
         return source
     if convention not in (None, *CONVENTIONS):
         raise InputError(f"convention: {expected_one_of(convention, CONVENTIONS)}")
-    with reading(path := Path(source), "a vector field"):
-        data, affine, marked = _stored(path)
+    if isinstance(source, nibabel.Nifti1Pair):
+        data, affine, marked = _of_nibabel(source, path := source.get_filename() or "the field")
+    else:
+        with reading(path := Path(source), "a vector field"):
+            data, affine, marked = _stored(path)
     if data.ndim not in (3, 4) or data.shape[-1] not in (2, 3):
         raise InputError(f"{path}: expected a field, with 2 or 3 values for each voxel; found shape {data.shape}.")
     if not (convention := convention or marked):

@@ -5,13 +5,10 @@ from typing import Any
 import click
 
 import priorwarp
+from priorwarp.options import convention, overwrite
 
 _PATH = click.Path()
 _ALIGNMENT = click.Choice(["none", "rigid", "similarity"])
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result of the same name.")
-_convention = click.option(
-    "--convention", type=click.Choice(["lps", "ras", "voxels"]), help="What vectors mean, if a field does not say."
-)
 
 
 @click.group()
@@ -24,11 +21,11 @@ def model() -> None:
 @click.option("-o", "--output", type=_PATH, required=True, help="The model, an .h5 file.")
 @click.option("--alignment", type=_ALIGNMENT, help="Procrustes alignment.  [default: rigid for shapes, else none]")
 @click.option("--kind", type=click.Choice(["displacement", "velocity"]), help="What the fields are.")
-@_convention
+@convention
 @click.option("--spacing", type=float, metavar="MM", help="Coarsen the fields' grid.")
 @click.option("--rank", type=click.IntRange(min=1), help="Keep at most this many modes.")
 @click.option("--variance", type=float, metavar="SHARE", help="Keep the modes that explain this much, such as 0.95.")
-@_overwrite
+@overwrite
 @click.pass_obj
 def build(progress: bool, **options: Any) -> None:
     """Build a model from fields, run folders or shapes.
@@ -45,7 +42,7 @@ def build(progress: bool, **options: Any) -> None:
 @click.option("-o", "--output", type=_PATH, required=True, help="The new model, an .h5 file.")
 @click.option("--rank", type=click.IntRange(min=1), help="How many of the kernel's modes to add.")
 @click.option("--tolerance", default=0.01, show_default=True, help="Without a rank, the share of variance to drop.")
-@_overwrite
+@overwrite
 def augment(source: str, **options: Any) -> None:
     """Add a smooth kernel's covariance to a model's."""
     built = priorwarp.augment_model(source, **options)
@@ -57,8 +54,8 @@ def augment(source: str, **options: Any) -> None:
 @click.argument("subjects", metavar="[SUBJECT]...", nargs=-1, type=_PATH)
 @click.option("-o", "--output", type=_PATH, required=True, help="An .html file. Coefficients go beside it, as .csv.")
 @click.option("--alignment", type=_ALIGNMENT, help="For the subjects.  [default: as the model's own were aligned]")
-@_convention
-@_overwrite
+@convention
+@overwrite
 @click.pass_obj
 def report(progress: bool, source: str, **options: Any) -> None:
     """Report compactness, generalisation and specificity.

@@ -10,7 +10,6 @@ import numpy as np
 from priorwarp.compute.linear import mix
 from priorwarp.experiment.inputs import leaves
 from priorwarp.experiment.loading import to_yaml
-from priorwarp.experiment.schema import Experiment
 from priorwarp.files import nifti
 from priorwarp.files.fields import write_field
 from priorwarp.files.frames import FLIP
@@ -19,6 +18,7 @@ from priorwarp.files.meshes import write_mesh
 from priorwarp.files.netcdf import write_draws
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.plugin.component import Settings
 from priorwarp.report.page import render
 from priorwarp.report.traces import traces
 from priorwarp.results.carry import resampled
@@ -26,7 +26,7 @@ from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import REPORT, SUMMARY, Run
 
 
-def _write_experiment(folder: Path, experiment: Experiment, images: dict[str, Image]) -> str:
+def write_experiment(folder: Path, experiment: Settings, images: dict[str, Image]) -> str:
     """Write the experiment so that it reruns as it is, with a copy of each input that came from memory."""
     description = experiment.describe()
     description |= {
@@ -68,7 +68,7 @@ def write_results(folder: Path, run: Run, outcome: Outcome) -> None:
             groups = {"posterior": explored.chains.recorded, "sample_stats": explored.chains.statistics}
             write_draws(folder / "posterior.nc", groups | {"constant_data": {"probes": explored.probes}})
         run.write_transform(folder)
-        experiment = _write_experiment(folder, outcome.experiment, outcome.images)
+        experiment = write_experiment(folder, outcome.experiment, outcome.images)
         if outcome.surface:
             from priorwarp.report.surface import render_surface
             from priorwarp.results.surface import write_surface

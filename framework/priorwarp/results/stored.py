@@ -71,6 +71,8 @@ class Run:
             raise InputError(f"{folder}: expected the folder of a finished run, which holds its {SUMMARY}.")
         if (version := summary.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{folder} has format {version}, and this priorwarp reads {FORMAT_VERSION}. Upgrade it.")
+        if summary.get("job") == "parcellation":
+            raise InputError(f"{folder} holds a parcellation, which has no map. Expected a registration's folder.")
         try:
             with np.load(folder / TRANSFORM, allow_pickle=False) as parts:
                 fixed = Space(tuple(parts["fixed_shape"].tolist()), parts["fixed_affine"])

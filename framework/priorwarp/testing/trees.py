@@ -16,7 +16,7 @@ from priorwarp.testing.values import label_images, simple_kernels, stored_fields
 Kernels = st.SearchStrategy[Kernel]
 Overrides = st.SearchStrategy[dict[str, Any]]
 
-LEAVES = ("gaussian", "matern", "bspline", "thin_plate", "elastic_body", "outer_product", "empirical")
+LEAVES = ("gaussian", "matern", "bspline", "thin_plate", "elastic_body", "outer_product", "empirical", "polyaffine")
 COMBINATORS = (
     "sum",
     "product",
@@ -62,6 +62,7 @@ _OVERRIDES: dict[str, Callable[[int, Kernels], Overrides]] = {
     "diagonal": _diagonal,
     "empirical": _empirical,
     "multiscale": _multiscale,
+    "polyaffine": lambda dim, parts: st.just({"regions": label_images(dim, 2)}),
     "spatially_varying": _spatially_varying,
 }
 """For parameters that must agree with each other or with the dimension, or whose cost must be bounded."""

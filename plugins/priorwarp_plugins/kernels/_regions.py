@@ -65,11 +65,11 @@ def mask_squares(mask: Image) -> np.ndarray:
     return np.square(np.clip(values, 0, 1), dtype=np.float32)
 
 
-def labels_in(label_map: Image) -> list[int]:
+def labels_in(label_map: Image, most: int = MOST_LABELS) -> list[int]:
     found = np.unique(label_map.values)
-    if len(found) > MOST_LABELS or (found != np.round(found)).any():
+    if len(found) > most or (found != np.round(found)).any():
         raise InputError(
-            f"{label_map.name}: expected a label map of at most {MOST_LABELS} whole numbers; found {len(found)} values "
+            f"{label_map.name}: expected a label map of at most {most} whole numbers; found {len(found)} values "
             f"from {found[0]:g} to {found[-1]:g}."
         )
     return found.astype(int).tolist()

@@ -1,0 +1,1 @@
+"""Parcellation: the regions of a template that move as one across a cohort."""
