@@ -47,17 +47,20 @@ def test_smooth_noise_does_not_shatter(rng):
 
 
 def test_halving_the_spacing_keeps_the_number_of_regions(rng):
-    noises = (ndimage.gaussian_filter(rng.normal(0, s**2, (10, 96, 96, 2)), (0, s, s, 0)) for s in (2, 4, 8, 16))
+    noises = (ndimage.gaussian_filter(rng.normal(0, s**2, (10, 96, 96, 2)), (0, s, s, 0)) for s in (1.5, 3, 6, 12))
     fields = list(sum(noises))
     fine, coarse = (priorwarp.parcellate(fields, spacing=spacing, **QUICK).counts.mean() for spacing in (1.5, 3))
     assert 10 < coarse < 100 and abs(fine / coarse - 1) < 0.25
 
 
 def test_the_smoothness_is_that_of_the_covariance(rng):
+    grid = Grid((300, 300), np.eye(3))
     white, mask = rng.normal(size=(4, 2, 300, 300)), np.ones((300, 300), bool)
     smooth = ndimage.gaussian_filter(white, (0, 0, 2, 4), mode="wrap") + np.arange(300)
-    np.testing.assert_allclose(smoothness(smooth, mask), 1.25 * np.sqrt(2) * np.array([2, 4]), rtol=0.06)
-    assert smoothness(white, mask).tolist() == [1, 1]
+    np.testing.assert_allclose(smoothness(smooth, grid, mask), 1.25 * np.sqrt(2) * np.array([2, 4]), rtol=0.06)
+    assert smoothness(white, grid, mask).tolist() == [1, 1]
+    smooth[..., 100:200] += 50 + 0.1 * np.arange(100)
+    np.testing.assert_allclose(smoothness(smooth, grid, mask), 1.25 * np.sqrt(2) * np.array([2, 4]), rtol=0.06)
 
 
 @pytest.mark.parametrize("shape", [(14, 12, 10), (24, 1, 20)])

@@ -65,7 +65,7 @@ def test_the_frequencies_of_partitions_are_the_exact_posterior(rng, device, monk
     masses = collections.Counter()
     for links in itertools.product(*map(np.flatnonzero, weights)):
         masses[partition(links)] += weights[range(len(links)), links].prod()
-    factors, unknown = np.zeros(1) if noise else np.linspace(-10, 2, 61), target.likelihood.noise
+    factors, unknown = np.zeros(1) if noise else np.linspace(-8, 2, 51), target.likelihood.noise
     noises = noise * np.exp(factors) if noise else unknown.median * np.exp(factors)
     logs = np.array([[np.log(mass) + dense(data, key, each) for each in noises] for key, mass in masses.items()])
     exact = special.softmax(logs - (0 if noise else 0.5 * (factors / unknown.spread) ** 2))
@@ -110,10 +110,10 @@ def test_the_marginal_and_the_transforms_are_those_of_a_dense_normal(rng, device
 def test_smooth_residuals_count_as_fewer(rng, device):
     data = cohort(rng, (4, 5), (1.0, 2.0))
     smooth, noisy = (target_of(data, device, {}, **k) for k in ({"noise": 0.3, "smoothness": [4, 1]}, {"noise": 0.6}))
-    positions = [smooth.prior.draw(rng) | {"noise": np.zeros(1)} for _ in range(2)]
-    assert np.diff(list(map(smooth.log_density, positions))) == pytest.approx(
-        np.diff(list(map(noisy.log_density, positions)))
-    )
+    positions = [smooth.prior.draw(rng) | {"noise": np.zeros(1)} for _ in range(5)]
+    gaps = [smooth.log_density(each) - noisy.log_density(each) for each in positions]
+    counts = [len(set(partition(each["links"]))) for each in positions]
+    assert np.ptp(counts) and np.ptp(gaps + np.log(4) * np.array(counts)) < 1e-8
 
 
 def test_regions_stay_connected_and_the_running_sums_stay_true(rng, device):

@@ -125,7 +125,7 @@ def read_cohort(experiment: RegionExperiment, ids: Sequence[str], device: Device
             raise InputError(f"{mask.name}: the mask is empty where the fields lie.")
     # It is measured before any coarsening, so that the working grid's spacing has no part in it.
     measured = np.unique(np.linspace(0, count - 1, _MEASURED).round().astype(int))
-    lengths = native.spacing * smoothness((fields[number] for number in measured), inside)
+    lengths = smoothness((fields[number] for number in measured), native, inside)
     spacing = experiment.spacing or float(f"{_default_spacing(native, inside.sum(), lengths):.6g}")
     if spacing < 0.9 * native.spacing.min():
         warn(f"The fields' own spacing, {native.spacing.min():.3g} mm, is used: a finer one would add nothing.")

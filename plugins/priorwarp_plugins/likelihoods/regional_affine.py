@@ -68,7 +68,10 @@ def _per_axis(values: tuple[float, ...] | None, dim: int, key: str) -> np.ndarra
 
 
 def log_marginal(statistics: np.ndarray, constants: np.ndarray) -> float:
-    """tr(Bᵀ A⁻¹ B) / 2s² - (m / 2) log(|A| / |s² I|), with A = XᵀX + s² I = L D Lᵀ, B = XᵀV and s² = `constants[0]`."""
+    """tr(Bᵀ A⁻¹ B) / 2s² - (m / 2) log(|A| / |s² I|) + toll, with A = XᵀX + s² I = L D Lᵀ and B = XᵀV.
+
+    The constants are s² and the toll.
+    """
     variance, last = constants[0], len(statistics) - 1
     m = statistics.shape[1] - len(statistics)
     # A 2-D design has three columns. It is treated as if a fourth, of zeros, followed.
@@ -89,7 +92,7 @@ def log_marginal(statistics: np.ndarray, constants: np.ndarray) -> float:
         y3 = fourth * b3[c] - l30 * y0 - l31 * y1 - l32 * y2
         e0, e1, e2, e3 = e0 + y0 * y0, e1 + y1 * y1, e2 + y2 * y2, e3 + y3 * y3
     explained = e0 / d0 + e1 / d1 + e2 / d2 + e3 / d3
-    return 0.5 * (explained / variance - m * math.log(d0 * d1 * d2 * d3 / variance**4))
+    return constants[1] + 0.5 * (explained / variance - m * math.log(d0 * d1 * d2 * d3 / variance**4))
 
 
 class _Regression(RegionEvaluator):
@@ -101,7 +104,10 @@ class _Regression(RegionEvaluator):
         grid, points = cohort.grid, cohort.points
         finest = grid.spacing if cohort.resolution is None else cohort.resolution
         lengths = np.maximum(_per_axis(model.smoothness, grid.dim, "smoothness"), finest)
-        self.share = model.weight * float((grid.spacing / lengths).prod())
+        self.share = model.weight * (independent := float((grid.spacing / lengths).prod()))
+        # A region's cycle may lie at any of its voxels, so the links' prior favours small regions ever more on finer
+        # grids, where the likelihood no longer grows to resist it. This counts only the independent places.
+        self.toll = math.log(min(independent, 1))
         self.mean, self.spreads = model.mean(grid.dim), np.array([model.deformation] * grid.dim + [model.translation])
         rows = np.column_stack([points - points.mean(axis=0), np.ones(len(points))])
         values = cohort.values - (rows @ self.mean.T).astype(np.float32)[:, None] if self.mean.any() else cohort.values
@@ -114,14 +120,14 @@ class _Regression(RegionEvaluator):
             self.squares += self.values.size * (4 * _FLOOR * self.level) ** 2
 
     def constants(self, log_factor: float) -> np.ndarray:
-        return np.array([(self.level * math.exp(log_factor)) ** 2 / self.share])
+        return np.array([(self.level * math.exp(log_factor)) ** 2 / self.share, self.toll])
 
     def common(self, log_factor: float) -> float:
         variance = (self.level * math.exp(log_factor)) ** 2
         return -0.5 * self.share * (self.values.size * math.log(2 * math.pi * variance) + self.squares / variance)
 
     def transform(self, voxels: np.ndarray, log_factor: float) -> tuple[np.ndarray, np.ndarray]:
-        (variance,), size = self.constants(log_factor), len(self.spreads)
+        variance, size = self.constants(log_factor)[0], len(self.spreads)
         products, gram = np.hsplit(self.statistics(voxels), [-size])
         inverse = np.linalg.inv(gram + variance * np.eye(size))
         means = (inverse @ products).T.reshape(-1, size - 1, size) * self.spreads + self.mean
