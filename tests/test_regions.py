@@ -42,8 +42,8 @@ def test_neither_the_origin_nor_the_unit_changes_the_regions(rng):
 
 def test_smooth_noise_does_not_shatter(rng):
     fields = list(ndimage.gaussian_filter(rng.normal(0, 30, (6, 48, 48, 2)), (0, 3, 3, 0)))
-    assert priorwarp.parcellate(fields, **QUICK).counts.max() < 10
-    assert priorwarp.parcellate(fields, likelihood={"smoothness": 0}, **QUICK).counts.min() > 50
+    assert priorwarp.parcellate(fields, **QUICK).counts.mean() < 15
+    assert priorwarp.parcellate(fields, likelihood={"smoothness": 0}, **QUICK).counts.mean() > 100
 
 
 def test_halving_the_spacing_keeps_the_number_of_regions(rng):

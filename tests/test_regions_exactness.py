@@ -9,8 +9,9 @@ from scipy import ndimage, special, stats
 
 import priorwarp
 import scenes
-from priorwarp import Grid, Likelihood, Prior, RegionTarget, Sampler, Velocities, homogeneous
+from priorwarp import Grid, Likelihood, Prior, RegionTarget, Sampler, Velocities, homogeneous, testing
 from priorwarp_plugins.samplers import _partition
+from priorwarp_plugins.samplers.gibbs import Gibbs
 
 SPREADS = {"deformation": 0.3, "translation": 0.8}
 
@@ -149,6 +150,16 @@ def test_prior_draws_follow_the_decay_in_millimetres(rng, device, settings, deca
     found = (links[..., None] == np.arange(24)).mean(axis=0)
     np.testing.assert_allclose(found, weights / weights.sum(axis=1, keepdims=True), atol=0.035)
     assert bound.log_density({"links": links[0]}) == pytest.approx(np.log(weights[range(24), links[0]]).sum())
+
+
+def test_the_kit_passes_the_bundled_components_and_fails_a_sampler_that_ignores_the_data():
+    class Blind(Gibbs):
+        def step(self, rng, state):
+            return self.init(rng, state.target, state.target.prior.draw(rng)), {}
+
+    testing.check_partitions(prior={"type": "ddcrp", "alpha": 0.5}, sampler="gibbs")
+    with pytest.raises(testing.CheckFailure, match="another distribution"):
+        testing.check_partitions(likelihood={"noise": 0.2}, sampler=Blind(), draws=200)
 
 
 def test_a_likelihood_of_plain_sums_needs_nothing_new_from_the_sampler(rng):

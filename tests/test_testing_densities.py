@@ -39,8 +39,9 @@ LIKELIHOODS = {
 
 
 def test_no_bundled_name_is_left_out():
-    assert set(PRIORS) == set(BUNDLED["priors"])
-    assert {each["type"] for each in LIKELIHOODS.values()} == set(BUNDLED["likelihoods"])
+    # Those of partitions are checked in test_regions_exactness.py.
+    assert {*PRIORS, "ddcrp"} == set(BUNDLED["priors"])
+    assert {each["type"] for each in LIKELIHOODS.values()} | {"regional_affine"} == set(BUNDLED["likelihoods"])
 
 
 @pytest.mark.parametrize("name", PRIORS)

@@ -43,7 +43,8 @@ SAMPLERS = {
 def test_no_bundled_name_is_left_out():
     # closest_point needs surfaces, on which test_surfaces_posterior.py checks it.
     assert {each["type"] for each in PROPOSALS.values()} | {"closest_point"} == set(BUNDLED["proposals"])
-    assert {each["type"] for each in SAMPLERS.values()} == set(BUNDLED["samplers"])
+    # That of partitions is checked in test_regions_exactness.py.
+    assert {each["type"] for each in SAMPLERS.values()} | {"gibbs"} == set(BUNDLED["samplers"])
 
 
 @pytest.mark.parametrize("name", PROPOSALS)

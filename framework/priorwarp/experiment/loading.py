@@ -102,7 +102,9 @@ def read_experiment(
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
-        document.set(key, value, place, REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data))
+        document.set(
+            key, value, place, REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data)
+        )
     if landmarks:
         _join(document.data, landmarks)
     return document, base

@@ -28,7 +28,7 @@ def is_parcellation(description: Any) -> bool:
     return isinstance(description, Mapping) and "fields" in description
 
 
-def _field(value: Any) -> Any:
+def _field(value: Any, known: pydantic.ValidationInfo) -> Any:
     if isinstance(value, np.ndarray):
         if value.ndim not in (3, 4) or value.shape[-1] != value.ndim - 1:
             reject({(): f"expected an array shaped (x, y, 2) or (x, y, z, 3), found {value.shape}."})
@@ -36,6 +36,8 @@ def _field(value: Any) -> Any:
     if isinstance(value, VectorField) or hasattr(value, "dataobj"):
         return value
     if isinstance(value, str | os.PathLike) and (inner := base_folder.get() / value / "velocity.nii.gz").is_file():
+        if known.data.get("kind") == "displacement":
+            reject({(): f"{value} is a run's folder, which gives its velocity. Pass --kind velocity."})
         value = inner.absolute()
     return _FILE.validate_python(value)
 
@@ -55,8 +57,8 @@ def _default(key: str) -> Any:
 class RegionExperiment(Settings):
     """Everything that determines a parcellation. docs/regions.md describes each key."""
 
-    fields: OneOrMore[Annotated[Any, pydantic.PlainValidator(_field)]]
     kind: Literal["velocity", "displacement"]
+    fields: OneOrMore[Annotated[Any, pydantic.PlainValidator(_field)]]
     convention: Literal["lps", "ras", "voxels"] | None = None
     ids: Annotated[Any, pydantic.PlainValidator(_texts)] | None = None
     groups: Annotated[Any, pydantic.PlainValidator(_groups)] | None = None

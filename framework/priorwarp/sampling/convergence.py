@@ -39,7 +39,8 @@ def _worst(values: np.ndarray) -> dict[str, float | None]:
     varies = ranges > 1e-9 * ranges.max()
     found = measures(flat[..., varies if varies.any() else [0]])
     worst = {name: float((np.max if name == "rhat" else np.min)(each)) for name, each in found.items()}
-    return {name: round(value, 4) if math.isfinite(value) else None for name, value in worst.items()}
+    # Chains that each hold one value have an infinite R-hat, which rounding can leave at about 1e16.
+    return {name: round(value, 4) if value < 1e12 else None for name, value in worst.items()}
 
 
 def _mixing_problems(figures: dict[str, dict[str, Any]]) -> list[str]:

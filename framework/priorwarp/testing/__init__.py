@@ -13,6 +13,7 @@ from priorwarp.testing.geometry import LAYOUTS, grids, point_sets
 from priorwarp.testing.kernels import check_kernel
 from priorwarp.testing.likelihoods import check_likelihood
 from priorwarp.testing.parameters import instances
+from priorwarp.testing.partitions import check_partitions
 from priorwarp.testing.priors import check_prior
 from priorwarp.testing.samplers import check_proposal, check_sampler, sampled
 from priorwarp.testing.search import CheckFailure
@@ -36,6 +37,7 @@ __all__ = [
     "check_kernel",
     "check_likelihood",
     "check_moments",
+    "check_partitions",
     "check_positive_semidefinite",
     "check_prior",
     "check_proposal",
