@@ -185,7 +185,26 @@ def cohort(images, folder, spacings, folds, **settings):
 def spines(data, work):
     images = sorted((data / "spine").glob("??.nii.gz"))
     done = cohort(images, work / "spine", (3, 6, 12), 3)
-    against_labels(done.regions, priorwarp.read_image(str(images[0]).replace(".nii", "_labels.nii")))
+    against_labels(done.regions, labels_of(images[0]))
+
+
+def labels_of(image):
+    return priorwarp.read_image(str(image).replace(".nii", "_labels.nii"))
+
+
+def polyaffine(data, work):
+    """Regions from the first eight spines, as the prior for the other four."""
+    images = sorted((data / "spine").glob("??.nii.gz"))
+    paths, truth = list(registered(images, work / "spine")), labels_of(images[0]).data
+    regions = priorwarp.parcellate(paths[:8], kind="velocity", sweeps=20).regions
+    for image, path in zip(images[8:], paths[8:], strict=True):
+        prior, scores = {"kernel": {"type": "polyaffine", "regions": regions}}, []
+        for run in (priorwarp.register(images[0], image, prior=prior), priorwarp.Run.open(path.parent)):
+            found = priorwarp.apply(run, labels_of(image), to="fixed", labels=True).data
+            pairs = [(found == label, truth == label) for label in np.unique(truth)[1:]]
+            dice = np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])
+            scores.append(f"Dice {dice:.3f} with {run.summary['prior']['coefficients']:,} coefficients")
+        print(f"{image.name}: polyaffine {scores[0]}; default {scores[1]}")
 
 
 def slices(data, work):
@@ -195,7 +214,7 @@ def slices(data, work):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (recovery, speed, scaling, spines, slices)}
+    parts = {part.__name__: part for part in (recovery, speed, scaling, spines, polyaffine, slices)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds spine/ and slices/")
     parser.add_argument("work", type=Path, help="a folder for the runs")

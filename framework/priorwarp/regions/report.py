@@ -73,7 +73,7 @@ def _sections(done: Parcellation, inputs: Inputs, draws: list[np.ndarray]) -> li
 
         pictures = {
             "regions": _tinted(grey, colours[labels], 0.4 * (labels > 0)) * ~_lines(labels)[..., None],
-            "boundary": _tinted(0.7 * grey, _LINE, _on(cut, done.boundary.values, grid)),
+            "boundary": _tinted(0.7 * grey, _LINE, 0.85 * _on(cut, done.boundary.values, grid) ** 2),
             "under_draws": 0.8 * grey[..., 0],
         }
         if done.summary["groups"]:

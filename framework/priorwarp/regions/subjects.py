@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from priorwarp.errors import InputError, nearest
 from priorwarp.files.images import reading
@@ -37,12 +38,10 @@ def _table(path: Path) -> dict[str, str]:
     with reading(path, "a table"):
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path}: expected a table of at most {_MOST_BYTES:,} bytes.")
-        content = path.read_bytes()
         try:
-            text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            text = normalize("NFC", path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
             raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     for delimiter in ",;\t":
         try:
             lines = split(text, delimiter)
@@ -72,7 +71,7 @@ def groups_of(ids: Sequence[str], source: Path | tuple[str, ...]) -> tuple[str, 
     """Each subject's group, from a table or a list. A blank leaves it out of the comparison."""
     where, groups = "groups", source
     if isinstance(groups, Path):
-        where, table = str(groups), _table(groups)
+        where, table, ids = str(groups), _table(groups), [normalize("NFC", name) for name in ids]
         if absent := [name for name in ids if name not in table]:
             raise InputError(
                 f"{where} has no row for {len(absent)} of the subjects, first '{absent[0]}'."

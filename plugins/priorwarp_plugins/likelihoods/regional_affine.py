@@ -33,7 +33,7 @@ class RegionalAffine(RegionLikelihood):
     deformation: Annotated[float, pydantic.Field(ge=1e-6, le=1e3)] = 0.1
     """The standard deviation of the entries that turn, scale and shear: 0.1 is a stretch of 10%."""
     translation: Positive | None = None
-    """That of the translation at c, in mm. By default a tenth of the side of a cube as large as the domain."""
+    """That of the translation at c, in mm. By default a tenth of the domain's side, or more if the velocities are."""
     mean_rotation: OneOrMore[float] | None = None
     """In degrees: about each axis, or one angle in 2-D."""
     mean_scaling: OneOrMore[Positive] = (1.0,)
@@ -43,9 +43,11 @@ class RegionalAffine(RegionLikelihood):
 
     def suited(self, cohort: Velocities) -> "RegionalAffine":
         side = (len(cohort.values) * cohort.grid.spacing.prod()) ** (1 / cohort.grid.dim)
+        # Under a prior no wider than the noise, tiny regions would cost nothing.
+        widest = max(side / 10, 3 * math.sqrt(_squares(cohort.values) / cohort.values.size))
         return self.replace(
             smoothness=self.smoothness or tuple(float(f"{length:.4g}") for length in cohort.smoothness),
-            translation=self.translation or float(f"{side / 10:.4g}"),
+            translation=self.translation or float(f"{widest:.4g}"),
         )
 
     def mean(self, dim: int) -> np.ndarray:
@@ -60,6 +62,10 @@ class RegionalAffine(RegionLikelihood):
 
     def bind_cohort(self, cohort: Velocities) -> RegionEvaluator:
         return _Regression(self.suited(cohort), cohort)
+
+
+def _squares(values: np.ndarray) -> float:
+    return float(np.einsum("nsd,nsd->", values, values, dtype=float))
 
 
 def _per_axis(values: tuple[float, ...] | None, dim: int, key: str) -> np.ndarray:
@@ -112,8 +118,7 @@ class _Regression(RegionEvaluator):
         rows = np.column_stack([points - points.mean(axis=0), np.ones(len(points))])
         values = cohort.values - (rows @ self.mean.T).astype(np.float32)[:, None] if self.mean.any() else cohort.values
         self.design, self.values = rows * self.spreads, values.reshape(len(rows), -1)
-        self.squares = float(np.einsum("nm,nm->", self.values, self.values, dtype=float))
-        self.squares += cohort.lost * self.values.size
+        self.squares = _squares(values) + cohort.lost * self.values.size
         self.level = model.noise or math.sqrt(self.squares / self.values.size) / 4 or self.spreads[-1]
         if model.noise is None:
             self.noise = Noise(self.level, 3.0, 2 * self.share * self.values.size)
