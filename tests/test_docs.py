@@ -31,6 +31,12 @@ def test_the_process_example_interpolates():
     np.testing.assert_allclose(scope["posterior"].mean([[30, 30, 30]]), [[2, 0, 0]], atol=0.02)
 
 
+def test_the_parcellation_example_finds_its_halves():
+    scope = {}
+    exec(blocks("regions.md", "python")[0], scope)
+    assert scope["found"].table["voxels"].tolist() == [160, 160]
+
+
 def test_the_yaml_example_is_valid(tmp_path):
     for name in ("exhale.nii.gz", "inhale.nii.gz"):
         (tmp_path / name).touch()
