@@ -64,7 +64,7 @@ def _sampled(
 
     with tasks.task("Sampling") as advance:
         first = sampler.init(np.random.default_rng(experiment.seed), target, {})
-        keep = sampler.keep or _KEPT * sampler.chains
+        keep = max(sampler.keep or _KEPT * sampler.chains, sampler.chains)
         return target, run_chains(sampler, first, observe, experiment.seed, device, keep, checkpoints, advance)
 
 
