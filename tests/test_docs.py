@@ -25,6 +25,14 @@ def test_the_python_examples_find_their_blob(page, tmp_path, monkeypatch):
     np.testing.assert_allclose(scope["run"].to_moving([30, 30, 0]), [[34, 30, 0]], atol=0.1)
 
 
+@pytest.mark.parametrize(("page", "name"), [("uncertainty.md", "landings"), ("surfaces.md", "fitted")])
+def test_the_examples_land_where_they_should(page, name):
+    scope = {}
+    exec(blocks(page, "python")[0], scope)
+    found = scope[name].mean(axis=(0, 1)) if name == "landings" else scope[name].points[0]
+    np.testing.assert_allclose(found, [34, 30, 0] if name == "landings" else [26, 0, 0], atol=0.7)
+
+
 def test_the_process_example_interpolates():
     scope = {}
     exec(blocks("priors.md", "python")[0], scope)

@@ -8,6 +8,7 @@ from pathlib import Path
 import compare
 import measures
 import numpy as np
+import point_cloud_utils as pcu
 import trimesh
 
 import priorwarp
@@ -25,9 +26,12 @@ def marked(path):
 
 
 def distances(points, cells, target):
-    """Mean and Hausdorff, over both directions, by trimesh alone."""
-    fitted, other = as_trimesh(points, cells), as_trimesh(target.points, target.cells)
-    ways = [b.nearest.on_surface(a.vertices)[1] for a, b in ((fitted, other), (other, fitted))]
+    """Mean and Hausdorff, over both directions, by point-cloud-utils."""
+    meshes = [
+        (np.array(p, float, order="C"), np.array(c, np.int32, order="C"))
+        for p, c in ((points, cells), (target.points, target.cells))
+    ]
+    ways = [pcu.closest_points_on_mesh(own[0], *other)[0] for own, other in (meshes, meshes[::-1])]
     return np.mean([way.mean() for way in ways]), max(way.max() for way in ways)
 
 

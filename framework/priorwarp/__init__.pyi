@@ -2,6 +2,8 @@ from . import kernels as kernels
 from . import loops as loops
 from . import testing as testing
 from . import trilinear as trilinear
+from .cohorts.outcome import Cohort as Cohort
+from .cohorts.running import register_cohort as register_cohort
 from .compute.linear import LinearMap as LinearMap
 from .compute.linear import Separable as Separable
 from .errors import ExperimentError as ExperimentError

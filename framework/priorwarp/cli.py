@@ -14,9 +14,10 @@ import click
 
 import priorwarp
 from priorwarp import options as shared
+from priorwarp.cohorts import cli as cohorts
 from priorwarp.errors import PriorwarpError
 from priorwarp.models.cli import model
-from priorwarp.regions.cli import conclude, parcellate
+from priorwarp.regions import cli as regions
 
 if TYPE_CHECKING:
     from priorwarp.results.stored import Run
@@ -147,7 +148,10 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
     """Run an experiment from a YAML file."""
     options["overrides"] += ("uncertainty=true",) * bool(uncertainty)
     done = priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options)
-    _conclude(done) if isinstance(done, priorwarp.Run) else conclude(done)
+    if isinstance(done, priorwarp.Run):
+        _conclude(done)
+    else:
+        regions.conclude(done) if isinstance(done, priorwarp.Parcellation) else cohorts.conclude(done)
 
 
 @commands.command()
@@ -199,7 +203,8 @@ def plugins(as_json: bool) -> None:
 
 
 commands.add_command(model)
-commands.add_command(parcellate)
+commands.add_command(regions.parcellate)
+commands.add_command(cohorts.cohort)
 
 
 def main() -> None:

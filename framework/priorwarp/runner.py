@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from priorwarp import warning
+from priorwarp.cohorts.schema import CohortExperiment
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
 from priorwarp.experiment.loading import Overrides, Source, load_experiment, read_experiment, validated
@@ -35,6 +36,7 @@ from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import Run
 
 if TYPE_CHECKING:
+    from priorwarp.cohorts.outcome import Cohort
     from priorwarp.regions.outcome import Parcellation
 
 
@@ -107,7 +109,7 @@ def run(
     overrides: Overrides = (),
     overwrite: bool = False,
     progress: bool = False,
-) -> "Run | Parcellation":
+) -> "Run | Parcellation | Cohort":
     """Run an experiment: a YAML file, a mapping or an `Experiment`. `overrides` are as for `load_experiment`.
 
     With `output`, write the run folder there. A folder that holds an earlier run is refused unless `overwrite`.
@@ -116,6 +118,10 @@ def run(
     start, tasks = time.perf_counter(), Progress(progress)
     experiment = load_experiment(experiment, overrides)
     folder = None if output is None else Path(output)
+    if isinstance(experiment, CohortExperiment):
+        from priorwarp.cohorts.running import run_cohort
+
+        return run_cohort(experiment, folder, progress)
     if isinstance(experiment, RegionExperiment):
         from priorwarp.regions.running import run_parcellation
 

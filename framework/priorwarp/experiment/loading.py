@@ -10,6 +10,7 @@ import numpy as np
 import pydantic
 import yaml
 
+from priorwarp.cohorts.schema import CohortExperiment, is_cohort
 from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
 from priorwarp.experiment.kinds import defaults_for
@@ -17,7 +18,8 @@ from priorwarp.experiment.schema import IMAGES, Experiment
 from priorwarp.plugin.parameters import base_folder
 from priorwarp.regions.schema import REGION_DEFAULTS, RegionExperiment, is_parcellation
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment | RegionExperiment
+AnyExperiment = Experiment | RegionExperiment | CohortExperiment
+Source = str | os.PathLike[str] | Mapping[str, Any] | AnyExperiment
 Overrides = Mapping[str, Any] | Iterable[str]
 
 
@@ -91,7 +93,7 @@ def read_experiment(
 
     `landmarks` holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
     """
-    if isinstance(source, Experiment | RegionExperiment):
+    if isinstance(source, AnyExperiment):
         document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
     elif isinstance(source, Mapping):
         document, base = Document(source), Path()
@@ -110,7 +112,7 @@ def read_experiment(
     return document, base
 
 
-def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment | RegionExperiment:
+def load_experiment(source: Source, overrides: Overrides = ()) -> AnyExperiment:
     """Validate a YAML file or a mapping. `overrides` maps dotted keys to values, or lists "KEY=VALUE" in YAML.
 
     Paths in a file are relative to that file. Other paths are relative to the working directory.
@@ -118,10 +120,13 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> Experiment | R
     return validated(*read_experiment(source, overrides))
 
 
-def validated(document: Document, base: Path) -> Experiment | RegionExperiment:
+def validated(document: Document, base: Path) -> AnyExperiment:
     token = base_folder.set(base)
     try:
-        return (RegionExperiment if is_parcellation(document.data) else Experiment).build(document.data)
+        data = document.data
+        return (
+            CohortExperiment if is_cohort(data) else RegionExperiment if is_parcellation(data) else Experiment
+        ).build(data)
     except pydantic.ValidationError as failure:
         raise ExperimentError(explain(failure, document)) from None
     finally:

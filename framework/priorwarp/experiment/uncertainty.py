@@ -41,7 +41,7 @@ def checkpoints_of(experiment: Experiment, folder: Path | None, posterior: Itera
     """`posterior` is its mode and its density there, which depend on every input but the sampler's own files."""
     if folder is None:
         return None
-    description = experiment.describe() | {"backend": experiment.backend.type_name}
+    description: dict[str, Any] = experiment.describe() | {"backend": experiment.backend.type_name}
     del description["sampler"]["checkpoint"]
     values = [holder[key] for _, holder, key in leaves(description["sampler"])]
     files = [value.read_bytes() for value in values if isinstance(value, Path) and value.is_file()]

@@ -1,7 +1,15 @@
-"""Text in the cells of tables that people open in spreadsheets."""
+"""Tables that people open in spreadsheets, and the text in their cells."""
 
+import csv
 import re
+from collections.abc import Callable
+from itertools import zip_longest
+from pathlib import Path
+from unicodedata import normalize
 
+from priorwarp.errors import InputError
+
+_MOST_BYTES = 20_000_000
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]+$))")
 """The start of a cell that a spreadsheet would evaluate, or of one that looks as if it had been guarded."""
 
@@ -14,3 +22,39 @@ def text_cell(text: str) -> str:
 def cell_text(cell: str) -> str:
     """The inverse of `text_cell`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> dict[str, dict[str, str]]:
+    """The rows under the header, by their places in the file. Columns' names are put in lower case."""
+    from priorwarp.files.images import reading
+    from priorwarp.files.listing import split
+
+    with reading(path, "a table"):
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path}: expected a table of at most {_MOST_BYTES:,} bytes.")
+        try:
+            text = normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
+    for delimiter in ",;\t":
+        try:
+            lines = split(text, delimiter)
+        except csv.Error:
+            continue
+        for number, (_, cells) in enumerate(lines[:10]):
+            if is_header(names := [cell.strip().lower() for cell in cells]):
+                return _rows(path, names, lines[number + 1 :])
+    raise InputError(f"{path}: expected a table whose header has {expected}.")
+
+
+def _rows(path: Path, names: list[str], lines: list[tuple[str, list[str]]]) -> dict[str, dict[str, str]]:
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{path}: the column '{twice[0]}' is given twice.")
+    rows = {}
+    for place, cells in lines:
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise InputError(f"{path}, {place}: expected {len(names)} cells, as in the header, and found {len(cells)}.")
+        row = {name: cell_text(cell.strip()) for name, cell in zip_longest(names, cells, fillvalue="") if name}
+        if any(row.values()):
+            rows[place] = row
+    return rows

@@ -53,7 +53,7 @@ class _Regression:
         self, moving: Surface, usual: np.ndarray, slopes: np.ndarray, shares: np.ndarray, sliding: float
     ) -> None:
         self.moving, self.usual, self.slopes = moving, usual - moving.centre[:, None], slopes
-        self.weights, self.along = shares, np.tensordot(slopes * shares, slopes, [(1, 2), (1, 2)]) / sliding**2
+        self.weights, self.along = shares, np.tensordot(slopes * shares, slopes, ((1, 2), (1, 2))) / sliding**2
         self.mode = self.offset = np.zeros(len(slopes))
         self.gain, self.scale = 1.0, 0.0
         """Distances beyond `scale`, which `anchor` sets, count for ever less."""

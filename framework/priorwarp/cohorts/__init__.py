@@ -1,0 +1,1 @@
+"""Cohorts: many subjects registered to one template."""

@@ -1,0 +1,113 @@
+"""What a worker does for one subject."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorwarp.cohorts.roster import Subject
+from priorwarp.errors import InputError
+from priorwarp.experiment.document import Document
+from priorwarp.experiment.inputs import leaves
+from priorwarp.experiment.kinds import is_mesh
+from priorwarp.experiment.loading import validated
+from priorwarp.experiment.schema import Experiment
+from priorwarp.files.images import read_image
+from priorwarp.geometry.image import Image
+from priorwarp.geometry.mesh import Mesh
+from priorwarp.models.shapes import read_shape
+from priorwarp.results.carry import apply
+from priorwarp.results.stored import Run, read_summary
+from priorwarp.runner import run
+
+KEY, LABELS = ".cohort-key", "carried_labels.nii.gz"
+
+
+def read(path: Path, header: str) -> Image | Mesh:
+    return read_shape(path, str(path)) if is_mesh(path) else read_image(path, header)
+
+
+def digest(*parts: Any) -> str:
+    """Of arrays' contents, and of anything else as Python prints it."""
+    found = hashlib.sha256(metadata.version("priorwarp").encode())
+    for part in parts:
+        found.update(
+            part.tobytes() + repr(part.shape).encode() if isinstance(part, np.ndarray) else repr(part).encode()
+        )
+    return found.hexdigest()
+
+
+def fingerprint(path: Path, header: str) -> str:
+    """Of the data, which a header and its file of voxels hold between them. A new name or date changes nothing."""
+    data = read(path, header)
+    return digest(data.points, data.cells) if isinstance(data, Mesh) else digest(data.data, data.affine)
+
+
+def settings_key(description: dict[str, Any]) -> str:
+    """Of a described experiment, with the contents of the files that it names and without its threads."""
+    description = description | {"backend": description["backend"]["type"]}
+    for _, holder, key in list(leaves(description)):
+        if isinstance(holder[key], Path):
+            holder[key] = hashlib.sha256(holder[key].read_bytes()).hexdigest()
+    return digest(description)
+
+
+def is_current(folder: Path, key: str) -> bool:
+    """Whether a finished run's folder is whole, and was made from the same data and settings."""
+    summary = read_summary(folder)
+    is_whole = summary is not None and all((folder / name).is_file() for name in [*summary["files"], KEY])
+    return is_whole and (folder / KEY).read_text(encoding="utf-8") == key
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The registration that every subject gets."""
+
+    keys: dict[str, Any]
+    base: Path
+    threads: int = 1
+
+    @property
+    def header(self) -> str:
+        return self.keys.get("header", "itk")
+
+    def at_spacing(self, spacing: float) -> "Recipe":
+        """Unless one is given. Left open, the grid and the default kernel would follow each subject's own detail."""
+        pyramid = self.keys.get("pyramid", {})
+        if not isinstance(pyramid, dict) or pyramid.get("spacing"):
+            return self
+        return replace(self, keys=self.keys | {"pyramid": pyramid | {"spacing": float(f"{spacing:.4g}")}})
+
+    def experiment(self, template: Path, scan: Path, **changes: Any) -> Experiment:
+        document = Document({**self.keys, "fixed": template, "moving": scan, **changes})
+        experiment = validated(document, self.base)
+        assert isinstance(experiment, Experiment)
+        if getattr(experiment.backend, "threads", 1) is None:
+            return experiment.replace(backend=experiment.backend.replace(threads=self.threads))
+        return experiment
+
+    def key(self, template: Path) -> str:
+        return settings_key(self.experiment(template, template).describe() | {"fixed": None, "moving": None})
+
+
+def survey(subject: Subject, header: str) -> str:
+    if subject.labels and not subject.labels.is_file():
+        raise InputError(f"{subject.labels}: no such file.")
+    return fingerprint(subject.path, header)
+
+
+def register(subject: Subject, template: Path, recipe: Recipe, folder: Path, key: str) -> tuple[dict[str, Any], bool]:
+    """The run's summary, and whether it had to be made."""
+    if is_new := not is_current(folder, key):
+        (folder / KEY).unlink(missing_ok=True)
+        run(recipe.experiment(template, subject.path), folder, overwrite=True)
+        (folder / KEY).write_text(key, encoding="utf-8")
+    done = Run.open(folder)
+    if subject.labels and not is_mesh(template):
+        apply(done, subject.labels, to="fixed", labels=True, output=folder / LABELS, overwrite=True)
+    else:
+        (folder / LABELS).unlink(missing_ok=True)
+    return done.summary, is_new

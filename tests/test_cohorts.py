@@ -1,0 +1,168 @@
+"""Many subjects at once, on real Dask workers."""
+
+import csv
+import os
+import signal
+import threading
+import time
+
+import distributed
+import numpy as np
+import psutil
+import pytest
+
+import priorwarp
+import scenes
+import shapes
+from priorwarp import ExperimentError, InputError, OutputError
+from priorwarp.cohorts.doubts import Entry, majority, ranked
+from priorwarp.cohorts.roster import Subject, read_roster
+
+RADII = [14, 18, 19, 20, 21, 22]
+
+
+def disc(radius):
+    def scene(x):
+        return scenes.texture(x * 20 / radius) / (1 + np.exp(2 * (np.linalg.norm(x, axis=-1) - radius)))
+
+    return scenes.picture(scene, (40, 40), 1.5)
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = [["ID", "Image", "labels", "group", "age"]]
+    for number, radius in enumerate(RADII):
+        scenes.save(disc(radius), tmp_path / f"{number}.nii.gz")
+        labels = scenes.picture(lambda x, r=radius: np.linalg.norm(x, axis=-1) < r, (40, 40), 1.5)
+        scenes.save(labels, tmp_path / f"{number}_labels.nii.gz")
+        rows.append([f"00{number}", f"{number}.nii.gz", f"{number}_labels.nii.gz", "ab"[number % 2], 60 + number])
+    rows[2][0] = "../<b>=1"
+    with (tmp_path / "subjects.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file, delimiter=";").writerows(rows)
+    return tmp_path / "subjects.csv"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, **options) as started:
+        yield started
+
+
+def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cluster, table, tmp_path):
+    whole, folder = (tmp_path / "3.nii.gz").read_bytes(), tmp_path / "study"
+    (tmp_path / "3.nii.gz").write_bytes(whole[:500])
+    with distributed.Client(cluster, set_as_default=False) as client:
+        victim = min(client.run(os.getpid).values())
+
+    def kill():
+        while not (folder / "subjects").exists() and not (folder / "report.html").exists():
+            time.sleep(0.005)
+        os.kill(victim, signal.SIGKILL)
+
+    threading.Thread(target=kill, daemon=True).start()
+    words = "cohort", table, "-o", folder, "--scheduler", cluster.scheduler_address, "--set", "regions.sampler.draws=4"
+    result = cli(*words)
+    assert not psutil.pid_exists(victim)
+    assert result.exit_code == 1
+    assert "5 of 6 are registered" in result.stdout
+    assert "The subject '003' failed" in result.stderr
+    assert not list(folder.rglob(".priorwarp-partial-*"))
+    page = (folder / "report.html").read_text()
+    assert "<b>=1" not in page
+    assert page.index(">003<") < page.index(">000<")
+    assert (folder / "regions" / "regions.nii.gz").is_file()
+
+    # The first subject is far the smallest, and the template must not take after it.
+    area = np.count_nonzero(priorwarp.read_image(folder / "labels.nii.gz").data) * 1.5**2
+    assert (area / np.pi) ** 0.5 == pytest.approx(np.exp(np.log(np.delete(RADII, 3)).mean()), rel=0.03)
+
+    (tmp_path / "3.nii.gz").write_bytes(whole)
+    before = (folder / "subjects" / "000" / "warp.nii.gz").stat().st_mtime_ns
+    assert "6 of 6 are registered, 1 of them now" in cli(*words).stdout
+    scenes.save(disc(17), tmp_path / "4.nii.gz")
+    (folder / "subjects" / "005" / "velocity.nii.gz").unlink()
+    again = priorwarp.run(folder / "experiment.yaml", folder)
+    assert again.summary["registered"] == 2
+    assert (folder / "subjects" / "000" / "warp.nii.gz").stat().st_mtime_ns == before
+    assert priorwarp.build_model(list(again.runs.values())).kind == "velocity"
+    changed = priorwarp.run(
+        folder / "experiment.yaml", folder, overrides=["registration.likelihood.weight=2", "regions=false"]
+    )
+    assert changed.summary["registered"] == 6
+
+
+def test_meshes_on_this_machine_which_listens_only_to_itself(tmp_path):
+    for number, stretch in enumerate([1.3, 1.0, 0.9]):
+        ring = shapes.ring(60 + 9 * number, lambda a: 20 + 3 * np.cos(3 * a) + 2 * np.sin(2 * a))
+        priorwarp.write_mesh(shapes.moved(ring, lambda x, s=stretch: x * s), tmp_path / f"{number}.vtp")
+    heard, is_done = set(), threading.Event()
+
+    def listen():
+        while not is_done.wait(0.2):
+            for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+                try:
+                    heard.update(c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
+                except psutil.Error:
+                    continue
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        done = priorwarp.register_cohort(tmp_path / "*.vtp", tmp_path / "study", workers=2, rounds=1)
+    finally:
+        is_done.set()
+    assert heard == {"127.0.0.1"}
+    template = priorwarp.read_mesh(done.summary["template"]["path"])
+    assert np.linalg.norm(template.points, axis=1).mean() == pytest.approx(20 * (1.3 * 0.9) ** (1 / 3), rel=0.02)
+    assert len(priorwarp.build_model([run / "fitted.ply" for run in done.runs.values()]).points) == 60
+
+
+def test_a_folder_pairs_labels_with_their_scans(table):
+    subjects = read_roster([table.parent])
+    assert [(each.id, each.labels.name) for each in subjects] == [(str(n), f"{n}_labels.nii.gz") for n in range(6)]
+    listed = read_roster([table])
+    assert (listed[0].id, listed[0].group, listed[0].covariates) == ("000", "a", {"age": "60"})
+    assert listed[1].folder_name == "%2E.%2F%3Cb%3E%3D1"
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("id,image\na,0.nii.gz\nA,1.nii.gz", {}, "'A' is given twice"),
+        ("id,scan\na,0.nii.gz", {}, "'image' or 'mesh'"),
+        ("id,image\na,0.nii.gz\nb,", {}, "line 3: its 'image' is blank"),
+        ("image\nx.nii.gz\ny.nii.gz", {}, "No subject can be read"),
+        ("image,group\n0.nii.gz,a\n1.nii.gz,b", {}, "two or more subjects in each group"),
+        ("image\n0.nii.gz\n1.nii.gz", {"registration": {"likelihod": "mi"}}, "Did you mean 'likelihood'"),
+        ("image\n0.nii.gz\n1.nii.gz", {"regions": {"spacin": 3}}, "Did you mean 'spacing'"),
+    ],
+)
+def test_what_would_stop_all_is_refused_before_any_work(table, tmp_path, text, settings, message):
+    table.write_text(text)
+    with pytest.raises((InputError, ExperimentError), match=message):
+        priorwarp.register_cohort(table, tmp_path / "study", **settings)
+    assert not (tmp_path / "study").exists()
+
+
+def test_a_folder_of_other_things_is_refused(table):
+    with pytest.raises(OutputError, match="not a cohort's"):
+        priorwarp.register_cohort(table, table.parent)
+
+
+def test_the_majority_and_the_doubtful(tmp_path, rng):
+    truth = rng.integers(0, 4, (12, 12)).astype(np.uint8)
+    paths = [
+        scenes.save(priorwarp.Image(labels), tmp_path / f"{n}.nii")
+        for n, labels in enumerate([(truth + 1) % 4, truth, truth, np.where(truth == 3, 0, truth), truth])
+    ]
+    labels, scores = majority(paths)
+    np.testing.assert_array_equal(labels.data, truth)
+    assert scores == pytest.approx([0, 1, 1, 2 / 3, 1])
+    entries = [Entry(Subject(str(n), path), figures={"label_dice": scores[n]}) for n, path in enumerate(paths)]
+    entries[4].error = "unreadable"
+    assert [(each.subject.id, each.status) for each in ranked(entries)][:4] == [
+        ("4", "failed"),
+        ("0", "doubtful"),
+        ("3", "doubtful"),
+        ("1", "ok"),
+    ]
