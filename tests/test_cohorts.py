@@ -86,10 +86,15 @@ def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cl
     assert again.summary["registered"] == 2
     assert (folder / "subjects" / "000" / "warp.nii.gz").stat().st_mtime_ns == before
     assert priorwarp.build_model(list(again.runs.values())).kind == "velocity"
+    (folder / "results.csv").write_text("my notes")
+    table.write_text("\n".join(table.read_text().splitlines()[:-1]))
     changed = priorwarp.run(
         folder / "experiment.yaml", folder, overrides=["registration.likelihood.weight=2", "regions=false"]
     )
-    assert changed.summary["registered"] == 6
+    assert changed.summary["registered"] == 5
+    assert (folder / "earlier" / "results.csv").read_text() == "my notes"
+    assert set(folder.glob("subjects/*")) == set(changed.runs.values())
+    assert not (folder / "regions").exists()
 
 
 def test_meshes_on_this_machine_which_listens_only_to_itself(tmp_path):
@@ -118,9 +123,9 @@ def test_meshes_on_this_machine_which_listens_only_to_itself(tmp_path):
 
 
 def test_a_folder_pairs_labels_with_their_scans(table):
-    subjects = read_roster([table.parent])
+    subjects = read_roster([table.parent], table.parent / "study")
     assert [(each.id, each.labels.name) for each in subjects] == [(str(n), f"{n}_labels.nii.gz") for n in range(6)]
-    listed = read_roster([table])
+    listed = read_roster([table], table.parent / "study")
     assert (listed[0].id, listed[0].group, listed[0].covariates) == ("000", "a", {"age": "60"})
     assert listed[1].folder_name == "%2E.%2F%3Cb%3E%3D1"
 
@@ -132,14 +137,14 @@ def test_a_folder_pairs_labels_with_their_scans(table):
         ("id,scan\na,0.nii.gz", {}, "'image' or 'mesh'"),
         ("id,image\na,0.nii.gz\nb,", {}, "line 3: its 'image' is blank"),
         ("image\nx.nii.gz\ny.nii.gz", {}, "No subject can be read"),
-        ("image,group\n0.nii.gz,a\n1.nii.gz,b", {}, "two or more subjects in each group"),
+        ("image\n0.nii.gz\nstudy/labels.nii.gz", {}, "the cohort writes there"),
         ("image\n0.nii.gz\n1.nii.gz", {"registration": {"likelihod": "mi"}}, "Did you mean 'likelihood'"),
         ("image\n0.nii.gz\n1.nii.gz", {"regions": {"spacin": 3}}, "Did you mean 'spacing'"),
     ],
 )
 def test_what_would_stop_all_is_refused_before_any_work(table, tmp_path, text, settings, message):
     table.write_text(text)
-    with pytest.raises((InputError, ExperimentError), match=message):
+    with pytest.raises((InputError, ExperimentError, OutputError), match=message):
         priorwarp.register_cohort(table, tmp_path / "study", **settings)
     assert not (tmp_path / "study").exists()
 

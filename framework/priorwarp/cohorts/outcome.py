@@ -8,19 +8,17 @@ from typing import Any
 from urllib.parse import quote
 
 from priorwarp.cohorts.doubts import Entry
-from priorwarp.errors import OutputError
-from priorwarp.files.staging import staged_file
+from priorwarp.cohorts.folder import FORMAT, FORMAT_VERSION, TABLE, CohortFolder
 from priorwarp.files.tables import text_cell
 from priorwarp.report.templates import filled
 from priorwarp.results.stored import REPORT, SUMMARY
 
-FORMAT, FORMAT_VERSION = "priorwarp-cohort", 1
-MARKER = ".cohort"
 _TITLES = {
     "correlation": "Correlation",
     "label_dice": "Label Dice",
     "distance_mm": "Distance (mm)",
     "deformation_mm": "Deformation (mm)",
+    "size": "Size",
 }
 
 
@@ -43,31 +41,7 @@ class Cohort:
         return {row["id"]: row["error"] for row in self.summary["subjects"] if row["status"] == "failed"}
 
 
-def check_folder(folder: Path) -> None:
-    """A cohort writes into a new or empty folder, or into one that a cohort has written to."""
-    try:
-        if (folder / MARKER).is_file():
-            if (found := (folder / MARKER).read_text(encoding="utf-8")) != f"{FORMAT} {FORMAT_VERSION}":
-                raise OutputError(f"{folder} has the format '{found:.40}', which this priorwarp cannot continue.")
-        elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise OutputError(f"{folder} exists and holds files that are not a cohort's. Choose a new or empty folder.")
-    except OSError as error:
-        raise OutputError(f"{folder}: cannot be used: {error.strerror}.") from None
-
-
-def write_text(path: Path, text: str) -> None:
-    with staged_file(path, overwrite=True) as staged:
-        staged.write_text(text, encoding="utf-8", errors="backslashreplace")
-
-
-def claim_folder(folder: Path) -> None:
-    """Until the cohort is done again, no page or table of an earlier one may pass for it."""
-    write_text(folder / MARKER, f"{FORMAT} {FORMAT_VERSION}")
-    for name in (SUMMARY, REPORT, "results.csv"):
-        (folder / name).unlink(missing_ok=True)
-
-
-def finished(folder: Path, entries: list[Entry], notes: dict[str, Any], experiment: str) -> Cohort:
+def finished(folder: CohortFolder, entries: list[Entry], notes: dict[str, Any], experiment: str) -> Cohort:
     """`entries` are in the order in which to list them."""
     rows: list[dict[str, Any]] = [
         {
@@ -84,12 +58,11 @@ def finished(folder: Path, entries: list[Entry], notes: dict[str, Any], experime
     ]
     figures = {name: title for name, title in _TITLES.items() if any(name in row["figures"] for row in rows)}
     covariates = list(rows[0]["covariates"])
-    with (
-        staged_file(folder / "results.csv", overwrite=True) as staged,
-        staged.open("w", newline="", encoding="utf-8") as file,
-    ):
+    own = ["id", "status", "group", *figures, "notes", "folder"]
+    header = [*own[:3], *(f"covariate_{name}" if name in own else name for name in covariates), *own[3:]]
+    with folder.writing(TABLE) as staged, staged.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
-        table.writerow(map(text_cell, ["id", "status", "group", *covariates, *figures, "notes", "folder"]))
+        table.writerow(map(text_cell, header))
         for row in rows:
             texts = [row["id"], row["status"], row["group"], *row["covariates"].values()]
             numbers = [f"{row['figures'][name]:.4g}" if name in row["figures"] else "" for name in figures]
@@ -97,6 +70,6 @@ def finished(folder: Path, entries: list[Entry], notes: dict[str, Any], experime
     summary = {"format": FORMAT, "format_version": FORMAT_VERSION, **notes, "subjects": rows}
     links = [quote(f"{row['folder']}/{REPORT}") for row in rows]
     shown = {"summary": summary, "figures": figures, "covariates": covariates, "links": links, "experiment": experiment}
-    write_text(folder / REPORT, filled("cohort", warnings=notes["warnings"], **shown))
-    write_text(folder / SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
-    return Cohort(folder, summary)
+    folder.write_text(REPORT, filled("cohort", warnings=notes["warnings"], **shown))
+    folder.write_text(SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    return Cohort(folder.path, summary)

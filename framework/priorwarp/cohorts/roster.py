@@ -12,6 +12,7 @@ from priorwarp.errors import InputError
 from priorwarp.files import meshes
 from priorwarp.files.tables import read_table
 from priorwarp.regions.subjects import default_ids
+from priorwarp.warning import warn
 
 MOST_SUBJECTS = 10_000
 _SCANS = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr", ".hdr", ".mgz", ".mgh", ".png", ".tif", ".tiff")
@@ -32,6 +33,11 @@ class Subject:
         return re.sub(r"^\.|[^\w .+-]|[ .]$", lambda found: quote(found[0], safe="").replace(".", "%2E"), self.id)
 
 
+def _group(cell: str) -> str:
+    """R and spreadsheets write a missing value in words."""
+    return "" if cell.upper() in ("NA", "N/A", "#N/A", "NAN") else cell
+
+
 def _from_table(path: Path) -> list[Subject]:
     def is_header(names: list[str]) -> bool:
         return ("image" in names) != ("mesh" in names)
@@ -47,7 +53,9 @@ def _from_table(path: Path) -> list[Subject]:
     has_ids = all("id" in row for row in rows.values())
     ids = [row.pop("id") for row in rows.values()] if has_ids else default_ids(paths)
     return [
-        Subject(name, scan, placed(cell) if (cell := row.pop("labels", "")) else None, row.pop("group", ""), row)
+        Subject(
+            name, scan, placed(cell) if (cell := row.pop("labels", "")) else None, _group(row.pop("group", "")), row
+        )
         for name, scan, row in zip(ids, paths, rows.values(), strict=True)
     ]
 
@@ -56,7 +64,7 @@ def _stem(path: Path) -> str:
     return str(path.with_name(Path(path.name.removesuffix(".gz")).stem))
 
 
-def _from_files(sources: Sequence[Path]) -> list[Subject]:
+def _from_files(sources: Sequence[Path], output: Path) -> list[Subject]:
     """A file that is named as another, with _labels or the like after it, holds that one's labels."""
     paths: list[Path] = []
     for source in sources:
@@ -64,19 +72,25 @@ def _from_files(sources: Sequence[Path]) -> list[Subject]:
             found = [path for path in source.iterdir() if path.name.lower().endswith((*_SCANS, *meshes.SUFFIXES))]
         else:
             found = [source] if source.exists() else list(map(Path, glob.glob(str(source), recursive=True)))  # noqa: PTH207
+        # A pattern over all folders would find an earlier run's results.
+        found = [path for path in found if not path.resolve().is_relative_to(output.resolve()) or path == source]
         if not (found := [path for path in found if path.is_file() and not path.name.startswith(".")]):
             raise InputError(f"{source}: no scan or mesh is there.")
         paths += sorted(found)
-    stems = {_stem(path) for path in paths}
-    labels = {owner: path for path in paths if (owner := _LABELS.sub("", _stem(path))) in stems - {_stem(path)}}
-    scans = [path for path in paths if path not in labels.values()]
+    scans = [path for path in paths if not _LABELS.search(_stem(path))] or paths
+    labels: dict[str, Path] = {}
+    for path in (path for path in paths if path not in scans):
+        if (other := labels.setdefault(_LABELS.sub("", _stem(path)), path)) != path:
+            raise InputError(f"{other} and {path} both look like one scan's labels. List the subjects in a table.")
+    if orphans := labels.keys() - set(map(_stem, scans)):
+        warn(f"{labels[min(orphans)]} looks like the labels of a scan that is not there, and is left out.")
     return [Subject(name, path, labels.get(_stem(path))) for name, path in zip(default_ids(scans), scans, strict=True)]
 
 
-def read_roster(sources: Sequence[Path]) -> list[Subject]:
+def read_roster(sources: Sequence[Path], output: Path) -> list[Subject]:
     """Whether each subject's files can be read is found out later, and for each by itself."""
     is_table = len(sources) == 1 and sources[0].suffix.lower() in (".csv", ".tsv") and "*" not in sources[0].name
-    subjects, seen = _from_table(sources[0]) if is_table else _from_files(sources), set()
+    subjects, seen = _from_table(sources[0]) if is_table else _from_files(sources, output), set()
     if not 2 <= len(subjects) <= MOST_SUBJECTS:
         raise InputError(f"{sources[0]}: expected from 2 to {MOST_SUBJECTS:,} subjects, found {len(subjects)}.")
     for subject in subjects:

@@ -1,7 +1,7 @@
 """What a worker does for one subject."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,9 @@ def settings_key(description: dict[str, Any]) -> str:
     description = description | {"backend": description["backend"]["type"]}
     for _, holder, key in list(leaves(description)):
         if isinstance(holder[key], Path):
-            holder[key] = hashlib.sha256(holder[key].read_bytes()).hexdigest()
+            path = holder[key]
+            is_header = path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
+            holder[key] = fingerprint(path, "itk") if is_header else hashlib.sha256(path.read_bytes()).hexdigest()
     return digest(description)
 
 
@@ -74,13 +76,6 @@ class Recipe:
     def header(self) -> str:
         return self.keys.get("header", "itk")
 
-    def at_spacing(self, spacing: float) -> "Recipe":
-        """Unless one is given. Left open, the grid and the default kernel would follow each subject's own detail."""
-        pyramid = self.keys.get("pyramid", {})
-        if not isinstance(pyramid, dict) or pyramid.get("spacing"):
-            return self
-        return replace(self, keys=self.keys | {"pyramid": pyramid | {"spacing": float(f"{spacing:.4g}")}})
-
     def experiment(self, template: Path, scan: Path, **changes: Any) -> Experiment:
         document = Document({**self.keys, "fixed": template, "moving": scan, **changes})
         experiment = validated(document, self.base)
@@ -89,8 +84,17 @@ class Recipe:
             return experiment.replace(backend=experiment.backend.replace(threads=self.threads))
         return experiment
 
-    def key(self, template: Path) -> str:
-        return settings_key(self.experiment(template, template).describe() | {"fixed": None, "moving": None})
+    def for_all(self, template: Path, scan: Path, **changes: Any) -> Experiment:
+        """Left open, the grid and the default kernel would follow each subject's own detail."""
+        experiment = self.experiment(template, scan, **changes)
+        if experiment.pyramid.spacing or is_mesh(template):
+            return experiment
+        spacing = float(f"{read_image(template, self.header).space.grid.spacing.min():.4g}")
+        return experiment.replace(pyramid=experiment.pyramid.replace(spacing=spacing))
+
+    def key(self, template: Path, **changes: Any) -> str:
+        description = self.experiment(template, template, **changes).describe()
+        return settings_key(description | {"fixed": None, "moving": None})
 
 
 def survey(subject: Subject, header: str) -> str:
@@ -103,7 +107,7 @@ def register(subject: Subject, template: Path, recipe: Recipe, folder: Path, key
     """The run's summary, and whether it had to be made."""
     if is_new := not is_current(folder, key):
         (folder / KEY).unlink(missing_ok=True)
-        run(recipe.experiment(template, subject.path), folder, overwrite=True)
+        run(recipe.for_all(template, subject.path), folder, overwrite=True)
         (folder / KEY).write_text(key, encoding="utf-8")
     done = Run.open(folder)
     if subject.labels and not is_mesh(template):

@@ -39,7 +39,7 @@ def _function_of(symmetric: np.ndarray, function: Any) -> np.ndarray:
 
 def share(subject: Subject, template: Path, recipe: Recipe) -> Share:
     """For a worker."""
-    experiment = recipe.experiment(template, subject.path, uncertainty=False)
+    experiment = recipe.for_all(template, subject.path, uncertainty=False)
     if isinstance(experiment.sampler, PosteriorSampler):
         experiment = experiment.replace(sampler=experiment.sampler.optimiser)
     done, scan = run(experiment), read(subject.path, recipe.header)

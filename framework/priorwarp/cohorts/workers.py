@@ -5,6 +5,7 @@ import logging
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,8 @@ class Workers:
                 yield futures.pop().result()
             except distributed.KilledWorker:
                 yield Failure("Every worker that took it on died. It may need more memory than there is.")
+            except (CancelledError, OSError) as error:
+                raise ExperimentError(f"The scheduler was lost ({error}). Run the same command to go on.") from None
             advance(1 - len(futures) / len(jobs))
 
 

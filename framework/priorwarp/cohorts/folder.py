@@ -1,0 +1,101 @@
+"""A cohort's folder, which is written again at every rerun. It replaces only what it wrote, and keeps nothing stale."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from priorwarp.errors import OutputError
+from priorwarp.files.staging import staged_file
+from priorwarp.results.stored import REPORT, SUMMARY
+from priorwarp.warning import warn
+
+FORMAT, FORMAT_VERSION = "priorwarp-cohort", 1
+TABLE, LABELS = "results.csv", "labels.nii.gz"
+_RECORD, _EARLIER = ".cohort", "earlier"
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+class CohortFolder:
+    """Its `notes` are kept between runs."""
+
+    def __init__(self, path: Path) -> None:
+        """It must be new or empty, or a cohort's. Nothing is written yet."""
+        self.path = path
+        self.notes: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": {}}
+        try:
+            if (path / _RECORD).is_file():
+                self.notes = json.loads((path / _RECORD).read_text(encoding="utf-8"))
+            elif path.exists() and any(not each.name.startswith(".") for each in path.iterdir()):
+                raise OutputError(
+                    f"{path} exists and holds files that are not a cohort's. Choose a new or empty folder."
+                )
+        except (OSError, ValueError) as error:
+            raise OutputError(f"{path}: cannot be used as a cohort's folder ({error}).") from None
+        if self.notes.get("format_version") != FORMAT_VERSION:
+            raise OutputError(f"{path} is from a later priorwarp, which this one cannot continue. Upgrade it.")
+
+    def check_inputs(self, inputs: Iterable[Path]) -> None:
+        own = [(self.path / name).resolve() for name in (TABLE, LABELS, "subjects", "regions")]
+        for path in inputs:
+            if any(path.resolve().is_relative_to(each) for each in own):
+                raise OutputError(
+                    f"{path} is an input, and the cohort writes there. Move it, or choose another folder."
+                )
+
+    def _save(self) -> None:
+        with staged_file(self.path / _RECORD, overwrite=True) as staged:
+            staged.write_text(json.dumps(self.notes), encoding="utf-8")
+
+    def note(self, name: str, value: Any) -> None:
+        self.notes[name] = value
+        self._save()
+
+    def begin(self) -> None:
+        """Until the cohort is done again, no page or table of an earlier one may pass for it."""
+        self._save()
+        for name in (SUMMARY, REPORT, TABLE, LABELS):
+            self.clear(name)
+
+    def set_aside(self, path: Path, reason: str) -> None:
+        if path.exists():
+            first = self.path / _EARLIER / path.relative_to(self.path)
+            names = itertools.chain([first], (first.with_name(f"{n}-{first.name}") for n in itertools.count(2)))
+            first.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(target := next(name for name in names if not name.exists()))
+            warn(f"{path} {reason}, and is now {target}.")
+
+    def clear(self, name: str) -> None:
+        if (path := self.path / name).is_file() and _hash(path) == self.notes["files"].get(name):
+            path.unlink()
+        self.set_aside(path, "is not as the cohort wrote it")
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yields where to write one of the folder's own files."""
+        with staged_file(self.path / name, overwrite=True) as staged:
+            yield staged
+            self.clear(name)
+            self.notes["files"][name] = _hash(staged)
+            self._save()
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as staged:
+            staged.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+    def keep_only(self, runs: Iterable[Path]) -> None:
+        """Among the subjects' folders, so that a pattern over them finds the cohort as it is now."""
+        for litter in list(self.path.glob("subjects/**/.priorwarp-partial-*")):
+            shutil.rmtree(litter, ignore_errors=True)
+        current = list(runs)
+        for path in sorted(self.path.glob("subjects/*/")):
+            # A file system may spell a name otherwise than it was given.
+            if path.is_dir() and path not in current and not any(map(path.samefile, current)):
+                self.set_aside(path, "is of a subject that has failed or left")
