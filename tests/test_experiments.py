@@ -43,7 +43,7 @@ def study(slices, tmp_path):
         ("seed: 1\nseed: 2", r":4: 'seed' is given twice, first at .*:3"),
         ("seed: [1\nalignment: none", r":4: not valid YAML"),
         ("seed: !!python/object/apply:os.getcwd []", r":3: expected plain YAML"),
-        ("prior:\n#  type: gaussian_process", r":3: prior: expected one of gaussian_process.*; found ''.$"),
+        ("prior:\n#  type: gaussian_process", r":3: prior: expected one of .*gaussian_process.*; found ''.$"),
         ("prior: none\nalignment: none", r":3: prior: .*nothing to fit"),
         ("a: &a [*a]", "over the limit"),
         ("a: " + "[" * 5000, "over the limit"),

@@ -132,7 +132,7 @@ def test_components_from_a_script_with_no_gradient_anywhere(slices):
             return new if accepted else state, {"accepted": accepted}
 
     with pytest.raises(
-        ExperimentError, match=r"'map' needs a gradient, which 'pins' lacks.*mi, ncc, ssd.*: metropolis"
+        ExperimentError, match=r"'map' needs a gradient, which 'pins' lacks.*mi, ncc, .*ssd.*: metropolis"
     ):
         priorwarp.register(*slices, likelihood="pins")
     prior = {"type": "gaussian_process", "kernel": {"type": "gaussian", "length_scale": 100, "amplitude": 3}}

@@ -6,7 +6,7 @@ import numpy as np
 
 from priorwarp import LinkDistribution, RegionTarget
 
-from . import _forest
+from ._forest import spread
 from ._partition import Partition
 
 _MOST_CELLS = 3000
@@ -25,7 +25,7 @@ def _grown(prior: LinkDistribution, groups: np.ndarray, seeds: np.ndarray) -> np
     links, queue = np.full((2, len(groups)), -1, np.int32)
     while True:
         links[seeds] = queue[: len(seeds)] = seeds
-        _forest.spread(prior.targets, groups.astype(np.int32), queue, len(seeds), links)
+        spread(prior.targets, groups.astype(np.int32), queue, len(seeds), links)
         if not len(missed := np.flatnonzero(links < 0)):
             return links
         seeds = missed[::_LEAST_CELL]

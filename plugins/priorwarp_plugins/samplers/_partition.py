@@ -9,7 +9,7 @@ import numpy as np
 
 from priorwarp import RegionTarget
 
-from . import _forest
+from ._forest import OPTIONS, Forest, Sums, plant, score, sweep
 
 STATION_GAP = 12
 STATION_BYTES = 400e6
@@ -19,7 +19,7 @@ _REGIONS_AT_HAND = 1021
 
 @functools.cache
 def _compiled(function: Callable[..., float]) -> Any:
-    compiler = functools.partial(numba.cfunc, "f8(f8[:, ::1], f8[::1])", **_forest.OPTIONS)
+    compiler = functools.partial(numba.cfunc, "f8(f8[:, ::1], f8[::1])", **OPTIONS)
     try:
         return compiler(cache=True)(function)
     except RuntimeError:
@@ -46,9 +46,9 @@ class Partition:
         count = min(voxels // STATION_GAP, int(STATION_BYTES / (8 * shape[0] * shape[1])))
         kept, totals, work = (np.empty((rows, *shape)) for rows in (count, min(voxels, _REGIONS_AT_HAND), 2))
         owners, scores = np.full(len(totals), -1), np.empty(len(totals))
-        self.forest = _forest.Forest(*np.full((6, voxels), -1, np.int32))
-        self.sums = _forest.Sums(design, values, _stations(voxels, count), kept, owners, totals, scores, work)
-        _forest.plant(self.forest, self.sums, self.links, np.empty(voxels, np.int32))
+        self.forest = Forest(*np.full((6, voxels), -1, np.int32))
+        self.sums = Sums(design, values, _stations(voxels, count), kept, owners, totals, scores, work)
+        plant(self.forest, self.sums, self.links, np.empty(voxels, np.int32))
 
     @property
     def roots(self) -> np.ndarray:
@@ -62,12 +62,12 @@ class Partition:
         prior = self.target.prior
         choices = prior.targets, prior.weights, np.empty(len(prior.weights), int), *np.empty((2, len(prior.weights)))
         self.sums.owners.fill(-1)
-        _forest.sweep(*self._arguments(log_factor), self.links, choices, uniforms)
+        sweep(*self._arguments(log_factor), self.links, choices, uniforms)
 
     def scores(self, log_factor: float, firsts: np.ndarray, seconds: np.ndarray | None = None) -> np.ndarray:
         """The log marginals of the regions with these roots, each joined with its second."""
         out, seconds = np.empty(len(firsts)), np.full(len(firsts), -1) if seconds is None else seconds
-        _forest.score(*self._arguments(log_factor), firsts, seconds, out)
+        score(*self._arguments(log_factor), firsts, seconds, out)
         return out
 
     def noise_density(self) -> Callable[[float], float]:
