@@ -25,12 +25,16 @@ def test_the_python_examples_find_their_blob(page, tmp_path, monkeypatch):
     np.testing.assert_allclose(scope["run"].to_moving([30, 30, 0]), [[34, 30, 0]], atol=0.1)
 
 
-@pytest.mark.parametrize(("page", "name"), [("uncertainty.md", "landings"), ("surfaces.md", "fitted")])
-def test_the_examples_land_where_they_should(page, name):
+def test_the_draws_example_lands_on_its_blob():
     scope = {}
-    exec(blocks(page, "python")[0], scope)
-    found = scope[name].mean(axis=(0, 1)) if name == "landings" else scope[name].points[0]
-    np.testing.assert_allclose(found, [34, 30, 0] if name == "landings" else [26, 0, 0], atol=0.7)
+    exec(blocks("uncertainty.md", "python")[0], scope)
+    np.testing.assert_allclose(scope["landings"].mean(axis=0), [[34, 30, 0]], atol=0.7)
+
+
+def test_the_contour_example_lies_on_its_oval():
+    scope = {}
+    exec(blocks("surfaces.md", "python")[0], scope)
+    np.testing.assert_allclose(np.linalg.norm(scope["fitted"].points / [26, 20, 1], axis=1), 1, atol=0.01)
 
 
 def test_the_process_example_interpolates():

@@ -120,3 +120,19 @@ def test_a_polyaffine_draw_is_affine_within_each_region_and_continuous_between(r
     draw = priorwarp.Process.of(kernel, Image(labels).space.grid).sample(rng)
     assert np.abs(np.diff(draw[40:], 2, axis=0)).max() < 1e-4
     assert np.abs(draw[30, :20] - draw[29, :20]).max() < 0.3 * np.abs(draw[36, :20] - draw[23, :20]).max()
+
+
+def test_deviations_cover_under_smooth_noise(rng):
+    from scipy.ndimage import gaussian_filter
+
+    shifts, halves = rng.normal(0, 3, (30, 2, 2)), np.arange(48) // 24
+    noise = gaussian_filter(rng.normal(size=(30, 48, 48, 2)), (0, 1.5, 1.5, 0), mode="wrap")
+    found = priorwarp.parcellate(list(shifts[:, halves][:, None] + noise), kind="velocity", sweeps=4, spacing=1)
+    name = next(key for key in found.transforms if key.startswith("rotation") and not key.endswith("_sd"))
+    assert (found.transforms[name] / found.transforms[f"{name}_sd"]).std() == pytest.approx(1, abs=0.35)
+
+
+def test_what_lies_outside_the_mask_does_not_leak_in(rng):
+    inside = np.linalg.norm(np.indices((40, 40)).T - 19.5, axis=-1) < 17
+    fields = [(rng.normal(0, 2, 2) + rng.normal(0, 0.1, (40, 40, 2))) * inside[..., None] for _ in range(10)]
+    assert priorwarp.parcellate(fields, kind="velocity", mask=inside, spacing=2, sweeps=4).summary["regions"] == 1

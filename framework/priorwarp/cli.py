@@ -91,6 +91,10 @@ def _conclude(run: "Run") -> None:
             click.echo(
                 "Mean distance: {aligned:.3g} mm once aligned, {after:.3g} mm after.".format(**surface["mean_mm"])
             )
+            if surface["matched"] < 0.95:
+                click.echo(
+                    f"Only {surface['matched']:.0%} of the fixed surface has a partner. The prior placed the rest."
+                )
     else:
         before, after = (
             "none" if (r := found["correlation"][key]) is None else f"{r:.3f}" for key in ("before", "after")

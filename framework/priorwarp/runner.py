@@ -165,6 +165,8 @@ def register(
     """
     if (fixed_landmarks is None) != (moving_landmarks is None):
         raise ExperimentError("Landmarks come in pairs: give both the fixed and the moving ones.")
+    if frame and fixed_landmarks is None:
+        raise ExperimentError("A frame is for landmarks' files. For a mesh in RAS, see `read_mesh` and `write_mesh`.")
     if model is not None:
         if "prior" in settings:
             raise ExperimentError("A model is a prior: give one or the other.")

@@ -67,7 +67,9 @@ def pyramid_of(images: Inputs, settings: PyramidSettings, device: Device, coarse
             layers.append(Layer(space.grid, device.zeros(space.grid.shape), None, 0.0, 1.0, device))
         elif space is not None:
             layers.append(Layer.of(images[key], images.get(f"{key}_mask"), device))
-    return Pyramid(layers[0], layers[-1], settings, Sources((images["fixed"], images.get("moving")), spaces, device))
+    return Pyramid(
+        layers[0], layers[-1], settings, Sources((images["fixed"], images.get("moving")), spaces, device, layers)
+    )
 
 
 def leaves(description: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, Any]]:

@@ -8,37 +8,17 @@ import numpy as np
 
 from priorwarp.compute.boxes import BoxTree
 from priorwarp.errors import InputError
+from priorwarp.geometry.cells import boundary, halved, sizes_of, sound
 from priorwarp.geometry.grid import homogeneous
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array
 
-
-def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first of each set of equal rows, each row's set, and the sets' sizes. np.unique is far slower on rows."""
-    order = np.lexsort(rows.T)
-    is_new = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))[: len(rows)]
-    sets = np.empty(len(rows), int)
-    sets[order] = np.cumsum(is_new) - 1
-    return order[is_new], sets, np.bincount(sets)
-
-
-def _faces(cells: np.ndarray) -> np.ndarray:
-    """What bounds each cell: a segment's ends, a triangle's sides or a tetrahedron's triangles."""
-    return np.vstack([np.delete(cells, corner, axis=1) for corner in range(cells.shape[1])])
-
-
-def _sound(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """With coincident vertices joined, and no cell that repeats a vertex or another cell. Of a solid, its skin."""
-    first, sets, _ = _distinct(points)
-    cells = first[sets[cells]]
-    cells = cells[(np.diff(np.sort(cells, axis=1), axis=1) > 0).all(axis=1)]
-    cells = cells[np.sort(_distinct(np.sort(cells, axis=1))[0])]
-    if cells.shape[1] == 4:
-        first, _, counts = _distinct(np.sort(faces := _faces(cells), axis=1))
-        return faces[first[counts == 1]]
-    return cells
+_HOLE = 0.2
+"""Edges shorter in all than this share of the root of a surface's area leave it as good as whole."""
+_FEW = {2: 100, 3: 500}
+"""Segments, and triangles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +43,17 @@ class Surface:
     """
 
     def __init__(self, mesh: Mesh, space: Space, device: Device) -> None:
-        self.mesh, self.name, self.device = mesh, mesh.name, device
+        self.mesh, self.name, self.space, self.device = mesh, mesh.name, space, device
         self.points = space.from_world(mesh.points)[:, : space.dim]
-        self.cells = _sound(self.points, mesh.cells) if mesh.cells.size else np.arange(len(self.points))[:, None]
+        self.cells = sound(self.points, mesh.cells) if mesh.cells.size else np.arange(len(self.points))[:, None]
         if not self.cells.size or not np.ptp(self.points[self.cells.ravel()], axis=0).any():
             raise InputError(f"{self.name}: it has no extent. Its cells, or else its points, all lie in one place.")
         corners = self.cells.shape[1]
         self.has_cells, self.triples = corners > 1, self.cells[:, np.minimum(range(3), corners - 1)]
-        sizes = _sizes(self.points[self.cells[:, 1:]] - self.points[self.cells[:, :1]])
+        sizes = sizes_of(self.points[self.cells[:, 1:]] - self.points[self.cells[:, :1]])
         self.shares = np.bincount(self.cells.ravel(), sizes.repeat(corners), len(self.points)) / (corners * sizes.sum())
         """Each vertex's, of the area."""
+        self._area = sizes.sum() / 2
         self.centre = self.shares @ self.points
         self.frame = homogeneous(np.eye(space.dim), -self.centre)
         self.vertices = device.asarray((self.points - self.centre).T)
@@ -83,9 +64,24 @@ class Surface:
         """Whether each vertex is on the edge of a hole, or at the end of a contour."""
         flags = np.zeros(len(self.points), bool)
         if self.has_cells:
-            first, _, counts = _distinct(faces := np.sort(_faces(self.cells), axis=1))
-            flags[faces[first[counts % 2 == 1]]] = True
+            flags[boundary(self.cells)] = True
         return flags
+
+    @functools.cached_property
+    def is_partial(self) -> bool:
+        """Whether it lacks more than small holes."""
+        if self.cells.shape[1] != 3 or not self.rim.any():
+            return bool(self.rim.any())
+        edges = np.diff(self.points[boundary(self.cells)], axis=1)
+        return bool(np.linalg.norm(edges, axis=-1).sum() > _HOLE * self._area**0.5)
+
+    @functools.cached_property
+    def refined(self) -> "Surface":
+        """The same shape with enough vertices to stand for it, if it has few. The new ones come last."""
+        points, cells = self.mesh.points, self.cells
+        while self.has_cells and len(cells) < _FEW[cells.shape[1]]:
+            points, cells = halved(points, cells)
+        return self if cells is self.cells else Surface(Mesh(points, cells, self.name), self.space, self.device)
 
     @property
     def is_closed(self) -> bool:
@@ -132,14 +128,14 @@ class Surface:
     def partnered(self, other: "Surface", count: int, moved: tuple[Array, Array], slack: float) -> tuple[Array, ...]:
         """A `sample`, its distances to another surface, and which of them have a true partner there.
 
-        `moved` are the two surfaces' vertices. Where the other is open, a point has none if it lies beyond its edge,
+        `moved` are the two surfaces' vertices. Where the other is partial, a point has none if it lies beyond its edge,
         or if the nearest place there is far closer, by `slack` at least, to some other part of this one.
         """
         (chosen, shares), host = self.sample(count), self.device.to_host
         points = moved[0][:, self.device.xp.asarray(chosen)]
         match = other.nearest(points, moved[1])
         is_true = ~other.is_at_rim(match)
-        if other.rim.any():
+        if other.is_partial or (self.has_cells and not other.has_cells):
             is_true &= match.distances < 3 * self.nearest(points - match.offsets, moved[0]).distances + slack
         return chosen, shares, host(match.distances), host(is_true)
 
@@ -176,10 +172,3 @@ def _normals(xp: Any, a: Array, b: Array, c: Array) -> Array:
     if len(a) == 3:
         return xp.cross(b - a, c - a, axis=0)
     return 2 * xp.stack([b[1] - a[1], a[0] - b[0]])
-
-
-def _sizes(sides: np.ndarray) -> np.ndarray:
-    """In proportion to the cells' areas or lengths, from their sides (m, corners - 1, dim). Points all count 1."""
-    if sides.shape[1] == 2:
-        return np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=-1) + 1e-30
-    return np.linalg.norm(sides[:, 0], axis=-1) if sides.shape[1] else np.ones(len(sides))

@@ -10,7 +10,6 @@ from priorwarp.errors import InputError
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.files.placement import misplacement
 from priorwarp.geometry.grid import homogeneous, transformed
-from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.procrustes import procrustes
 from priorwarp.geometry.warp import Warp
@@ -133,11 +132,15 @@ class _Aligner:
 
 def _check_placed(sources: Sources) -> None:
     """With no pose to bring them together, a mesh must lie on the other input already."""
-    for own, other, space in zip(sources.given, sources.given[::-1], sources.spaces[::-1], strict=True):
-        if not (isinstance(own, Mesh) and isinstance(other, Image) and space):
-            continue
-        if problem := misplacement(own.points, space, own.name, other.name):
-            raise InputError(problem)
+    sides = zip(sources.given, sources.given[::-1], sources.spaces[::-1], strict=True)
+    problems = [
+        misplacement(own.points, space, own.name, other.name)
+        for own, other, space in sides
+        if isinstance(own, Mesh) and other is not None and space
+    ]
+    # Of two meshes, one may be a small part of the other.
+    if problems and all(problems):
+        raise InputError(str(problems[0]))
 
 
 def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
@@ -149,9 +152,13 @@ def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
     ratio = size_of(moving.mesh, model.domain.dim) / size_of(fixed.mesh, model.domain.dim)
     if not 1 / SIZES < ratio < SIZES:
         raise InputError(f"{moving.name} is {ratio:.3g} times the size of {fixed.name}. Are both in millimetres?")
-    pose = surface_pose(fixed, moving, expected)
+    # Only distances both ways draw a surface out to the other's size, and a cloud gives one way. It may also be a part.
+    may_scale = model.freedom == "affine" and fixed.has_cells != moving.has_cells
+    pose = surface_pose(fixed.refined, moving.refined, expected, pins, (1.0, ratio) if may_scale else (1.0,))
     if (degrees := turn_in_degrees(pose)) > TURNED:
-        warn(f"The surfaces match best when turned by {degrees:.0f}°. See the report.")
+        is_flip = len(pose) == 4 and turn_in_degrees(np.diag([-1, -1, 1, 1]) @ pose) < 20
+        hint = "One may be RAS and the other LPS." if is_flip else "See the report."
+        warn(f"The surfaces match best when turned by {degrees:.0f}°. {hint}")
     return pose
 
 

@@ -1,16 +1,20 @@
 """The pose of one surface on another, by iterated closest points from many starts at once."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from priorwarp.geometry.grid import homogeneous
+from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.pinning import Pins
 from priorwarp.inference.pose import turn_in_degrees
 
 _ROUNDS = ((40, 5, 6), (100, 6, 2), (250, 6, 1))
 """Points on each surface, iterations, and how many starts go on."""
+_PINNED = 0.1
+"""What a landmark's miss counts for, beside the surfaces' mean distance."""
 TURNED, TURN_MARGIN = 40, 1.3
 """A pose that turns by more degrees than this must fit this many times better than any other."""
 
@@ -33,9 +37,9 @@ def _turns(dim: int) -> list[np.ndarray]:
 class _Pair:
     """Poses here take the fixed surface's centred coordinates to the moving one's, and come stacked."""
 
-    def __init__(self, fixed: Surface, moving: Surface, expected: Warp) -> None:
+    def __init__(self, fixed: Surface, moving: Surface, expected: Warp, scale: float) -> None:
         self.surfaces, self.device = (fixed, moving), fixed.device
-        self.points = expected.to_moving(fixed.points) - fixed.centre, moving.points - moving.centre
+        self.points = scale * (expected.to_moving(fixed.points) - fixed.centre), moving.points - moving.centre
         self.moved = self.device.asarray(self.points[0].T), None
 
     def starts(self) -> np.ndarray:
@@ -43,7 +47,7 @@ class _Pair:
         before, after, middle = _axes(own, fixed.shares), _axes(other, moving.shares), fixed.shares @ own
         turns = [np.eye(dim), *(after @ turn @ before.T for turn in _turns(dim))]
         centres = [middle]
-        if not (fixed.is_closed and moving.is_closed):
+        if any(each.is_partial or not each.has_cells for each in self.surfaces):
             # One may be a part of the other, which then lies towards an end of it.
             reaches = [np.ptp(points @ axes, axis=0) for points, axes in ((own, before), (other, after))]
             centres += [middle + sign * (reaches[0][-1] - reaches[1][-1]) / 2 * before[:, -1] for sign in (-1, 1)]
@@ -93,13 +97,29 @@ class _Pair:
         return change @ poses, (typical + 1e-9) / (overlap + 1e-9) ** 2
 
 
-def surface_pose(fixed: Surface, moving: Surface, expected: Warp, start: np.ndarray | None = None) -> np.ndarray:
-    """A rigid pose for the fixed surface under the prior's mean. With a `start`, there is no search."""
-    pair = _Pair(fixed, moving, expected)
-    poses = pair.starts() if start is None else (moving.frame @ start @ np.linalg.inv(fixed.frame))[None]
-    for count, iterations, survivors in _ROUNDS:
-        for _ in range(iterations):
-            poses, misfits = pair.improved(poses, count)
-        handicaps = [TURN_MARGIN if turn_in_degrees(pose) > TURNED else 1 for pose in poses]
-        poses = poses[np.argsort(misfits * handicaps, kind="stable")[:survivors]]
-    return np.linalg.inv(moving.frame) @ poses[0] @ fixed.frame
+def surface_pose(
+    fixed: Surface, moving: Surface, expected: Warp, pins: Pins | None = None, scales: Sequence[float] = (1.0,)
+) -> np.ndarray:
+    """For the fixed surface under the prior's mean: rigid, after the best of some scalings.
+
+    Landmarks too few to fix the turn help to choose among the poses.
+    """
+    found = []
+    for scale in scales:
+        pair, scaling = (
+            _Pair(fixed, moving, expected, scale),
+            homogeneous(scale * np.eye(len(fixed.centre))) @ fixed.frame,
+        )
+        poses = pair.starts()
+        for count, iterations, survivors in _ROUNDS:
+            for _ in range(iterations):
+                poses, misfits = pair.improved(poses, count)
+            whole = np.linalg.inv(moving.frame) @ poses @ scaling
+            if pins:
+                misses = [np.linalg.norm(transformed(pose, pins.sources) - pins.pairs.moving, axis=1) for pose in whole]
+                misfits = misfits + _PINNED * np.mean(misses, axis=1)
+            misfits = misfits * [TURN_MARGIN if turn_in_degrees(pose) > TURNED else 1 for pose in poses]
+            poses = poses[best := np.argsort(misfits, kind="stable")[:survivors]]
+        # Points that only look for the other surface would gain by shrinking.
+        found.append((misfits[best[0]] / (1 if fixed.has_cells else scale), whole[best[0]]))
+    return min(found, key=lambda each: each[0])[1]

@@ -1,6 +1,7 @@
 """The two inputs as they were given. A mesh lies in the core as an empty image around it, which holds its grids."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,16 @@ from priorwarp.errors import InputError
 from priorwarp.geometry.grid import homogeneous
 from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.surface import Surface
+from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
 
 VOXELS = {2: 160, 3: 44}
 """Across the cube that is as large as a mesh."""
 MARGIN = 0.08
+_TOUCHING = 0.02
+"""An object with less of its outline at the edge of the data counts as whole."""
 
 
 def spaces_of(fixed: Image | Mesh, moving: Image | Mesh | None, coarseness: float) -> tuple[Space, Space | None]:
@@ -58,11 +63,26 @@ def space_around(mesh: Mesh, is_flat: bool, coarseness: float = 1.0) -> Space:
     return Space(tuple(shape.tolist()), homogeneous(step * np.eye(3), first))
 
 
+def _where_seen(mesh: Mesh, space: Space, layer: Layer) -> Mesh:
+    """An outline without the caps that close it where its image, its mask or its finite values end."""
+    device, points = layer.device, space.from_world(mesh.points)[:, : space.dim]
+    present, indices = device.xp.pad(layer.present, 1), device.asarray(layer.grid.to_index(points).T + 1)
+    is_kept = (device.to_host(linear_at(present, indices, device)) > 0.75)[mesh.cells].all(axis=1)
+    if not is_kept.any():
+        raise InputError(f"{mesh.name}: no part of its outline lies within its mask.")
+    return mesh if is_kept.mean() > 1 - _TOUCHING else replace(mesh, cells=mesh.cells[is_kept])
+
+
 class Sources:
     def __init__(
-        self, given: tuple[Image | Mesh, Image | Mesh | None], spaces: tuple[Space, Space | None], device: Device
+        self,
+        given: tuple[Image | Mesh, Image | Mesh | None],
+        spaces: tuple[Space, Space | None],
+        device: Device,
+        layers: Sequence[Layer] = (),
     ) -> None:
-        self.given, self.spaces, self.device = given, spaces, device
+        """`layers` say where images have data."""
+        self.given, self.spaces, self.device, self.layers = given, spaces, device, layers
 
     def _surface(self, side: int) -> Surface:
         from priorwarp.geometry.outline import outline
@@ -70,7 +90,10 @@ class Sources:
         given, space = self.given[side], self.spaces[side]
         if given is None or space is None:
             raise InputError("There is no moving surface to compare with.")
-        return Surface(given if isinstance(given, Mesh) else outline(given, self.device), space, self.device)
+        if isinstance(given, Image):
+            given = outline(given, self.device)
+            given = _where_seen(given, space, self.layers[side]) if self.layers else given
+        return Surface(given, space, self.device)
 
     @functools.cached_property
     def fixed(self) -> Surface:

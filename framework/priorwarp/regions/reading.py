@@ -131,7 +131,8 @@ def read_cohort(experiment: RegionExperiment, ids: Sequence[str], device: Device
         warn(f"The fields' own spacing, {native.spacing.min():.3g} mm, is used: a finer one would add nothing.")
     space = at_spacing(fields.space, spacing)
     grid = space.grid
-    kept = _averaged(inside, grid.shape, device) >= 0.5
+    # What a field holds outside the mask, often zero, must not be averaged in.
+    kept = _averaged(inside, grid.shape, device) >= 0.999
     if not _LEAST_VOXELS <= (voxels := int(kept.sum())) <= MOST_VOXELS:
         raise InputError(
             f"At a spacing of {spacing:.3g} mm there are {voxels:,} voxels to divide, and there must be from "

@@ -1,7 +1,6 @@
 """What a cohort's subjects are called, and which groups they are in."""
 
 import collections
-import csv
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +8,10 @@ from typing import Any
 from unicodedata import normalize
 
 from priorwarp.errors import InputError, nearest
-from priorwarp.files.images import reading
-from priorwarp.files.listing import split
-from priorwarp.files.tables import cell_text
+from priorwarp.files.tables import read_table
 from priorwarp.warning import warn
 
 MOST_GROUPS = 20
-_MOST_BYTES = 20_000_000
 
 
 def default_ids(fields: Sequence[Any]) -> tuple[str, ...]:
@@ -35,35 +31,12 @@ def default_ids(fields: Sequence[Any]) -> tuple[str, ...]:
 
 
 def _table(path: Path) -> dict[str, str]:
-    with reading(path, "a table"):
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path}: expected a table of at most {_MOST_BYTES:,} bytes.")
-        try:
-            text = normalize("NFC", path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
-    for delimiter in ",;\t":
-        try:
-            lines = split(text, delimiter)
-        except csv.Error:
-            continue
-        for header, (_, cells) in enumerate(lines[:10]):
-            names = [cell.strip().lower() for cell in cells]
-            if names.count("id") == names.count("group") == 1:
-                return _rows(path, names, lines[header + 1 :])
-    raise InputError(f"{path}: expected a table whose header has one column 'id' and one column 'group'.")
-
-
-def _rows(path: Path, names: list[str], lines: list[tuple[str, list[str]]]) -> dict[str, str]:
     table: dict[str, str] = {}
-    for place, cells in lines:
-        if any(cell.strip() for cell in cells[len(names) :]):
-            raise InputError(f"{path}, {place}: expected {len(names)} cells, as in the header, and found {len(cells)}.")
-        row = {name: cell_text(cell.strip()) for name, cell in zip(names, cells, strict=False)}
-        if (name := row.get("id", "")) in table:
-            raise InputError(f"{path}, {place}: the id '{name}' is given twice.")
-        if name:
-            table[name] = row.get("group", "")
+    for place, row in read_table(path, {"id", "group"}.issubset, "one column 'id' and one column 'group'").items():
+        if row["id"] in table:
+            raise InputError(f"{path}, {place}: the id '{row['id']}' is given twice.")
+        if row["id"]:
+            table[row["id"]] = row["group"]
     return table
 
 

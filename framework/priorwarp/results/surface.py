@@ -17,17 +17,20 @@ from priorwarp.warning import warn
 
 _MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
 """The most vertices of each surface at which distances are measured."""
-MOST_FLIPPED = 0.005
+MOST_FLIPPED, MOST_STRETCH = 0.005, 1.5
 
 
-def _gaps(model: Model, points: np.ndarray, count: int) -> tuple[list[np.ndarray], float]:
-    """The distances each way that have a partner, and the share of the fixed surface that has."""
-    fixed, moving, slack = model.pyramid.sources.fixed, model.pyramid.sources.moving, 2 * model.pyramid.finest.min()
-    moved = fixed.device.asarray((points - moving.centre).T), moving.vertices
-    ways = fixed.partnered(moving, count, moved, slack), moving.partnered(fixed, count, moved[::-1], slack)
-    distances = [gaps[is_true] if is_true.any() else gaps for _, _, gaps, is_true in ways]
-    is_one_way = fixed.has_cells != moving.has_cells
-    return [distances[fixed.has_cells]] if is_one_way else distances, float(ways[0][1] @ ways[0][3])
+def _gaps(model: Model, warp: Warp, count: int) -> tuple[float, float, float]:
+    """The mean and the largest distance that has a partner, both ways, and the share of the fixed surface that has."""
+    sources, slack = model.pyramid.sources, 2 * model.pyramid.finest.min()
+    fixed, moving = sources.fixed.refined, sources.moving.refined
+    moved = fixed.device.asarray((warp.to_moving(fixed.points) - moving.centre).T), moving.vertices
+    ways = [fixed.partnered(moving, count, moved, slack), moving.partnered(fixed, count, moved[::-1], slack)]
+    matched = float(ways[0][1] @ ways[0][3])
+    ways = [ways[fixed.has_cells]] if fixed.has_cells != moving.has_cells else ways
+    kept = [(gaps, shares * (is_true | ~is_true.any())) for _, shares, gaps, is_true in ways]
+    mean = np.mean([np.average(gaps, weights=shares) for gaps, shares in kept])
+    return float(mean), float(max(gaps[shares > 0].max() for gaps, shares in kept)), matched
 
 
 def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
@@ -56,13 +59,16 @@ def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple
     )
     figures: dict[str, Any] = dict.fromkeys(("mean_mm", "hausdorff_mm", "matched", "volume_mm3"))
     figures["flipped"] = _flipped(fixed, places["aligned"], places["after"])
+    if (stretch := np.linalg.cond(warp.pose[:-1, :-1])) > MOST_STRETCH:
+        warn(f"The pose stretches the mesh {stretch:.2g} times more one way than another. Is a part extra?")
     if sources.given[1] is None:
         return FittedSurface(fixed.mesh, aligned, fitted, None, None, spread), figures
     moving = sources.moving
-    gaps = {name: _gaps(model, points, _MEASURED[name]) for name, points in places.items()}
-    figures["mean_mm"] = {name: float(np.mean([way.mean() for way in ways])) for name, (ways, _) in gaps.items()}
-    figures["hausdorff_mm"] = {name: float(max(way.max() for way in ways)) for name, (ways, _) in gaps.items()}
-    figures["matched"] = gaps["after"][1]
+    poses = {"before": np.eye(len(warp.pose)), "aligned": warp.pose}
+    warps = {name: Warp.of_pose(pose, warp.control, device) for name, pose in poses.items()} | {"after": warp}
+    gaps = {name: _gaps(model, each, _MEASURED[name if model.prior else "after"]) for name, each in warps.items()}
+    figures["mean_mm"], figures["hausdorff_mm"] = ({name: found[n] for name, found in gaps.items()} for n in (0, 1))
+    figures["matched"] = gaps["after"][2]
     distances = device.to_host(moving.nearest(device.asarray((places["after"] - moving.centre).T)).distances)
     return FittedSurface(fixed.mesh, aligned, fitted, moving.mesh, distances, spread), figures
 

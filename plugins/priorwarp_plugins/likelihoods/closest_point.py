@@ -49,7 +49,7 @@ def _used(own: Surface, other: Surface, moved: tuple[Array, Array], stage: Stage
 class _BothWays(DistanceEvaluator):
     def __init__(self, stage: Stage, settings: ClosestPoint) -> None:
         super().__init__(stage, settings)
-        self.fixed, self.moving = fixed, moving = stage.sources.fixed, stage.sources.moving
+        self.fixed, self.moving = fixed, moving = stage.sources.fixed.refined, stage.sources.moving.refined
         self.site = Site(fixed.points, moving.frame)
         start = stage.positions(self.site)
         self.sent, there = _used(fixed, moving, (start, moving.vertices), stage)

@@ -111,6 +111,8 @@ class _Regression(RegionEvaluator):
         finest = grid.spacing if cohort.resolution is None else cohort.resolution
         lengths = np.maximum(_per_axis(model.smoothness, grid.dim, "smoothness"), finest)
         self.share = model.weight * (independent := float((grid.spacing / lengths).prod()))
+        # A fit's variance follows the correlation's integral, which along a smooth axis is twice its slopes' width.
+        self.widening = float(np.minimum(2, (lengths / finest) ** 2).prod())
         # A region's cycle may lie at any of its voxels, so the links' prior favours small regions ever more on finer
         # grids, where the likelihood no longer grows to resist it. This counts only the independent places.
         self.toll = math.log(min(independent, 1))
@@ -139,4 +141,4 @@ class _Regression(RegionEvaluator):
         recentred = np.eye(size)
         recentred[:, -1] = self.design[voxels].mean(axis=0) / self.spreads
         scaled = self.spreads[:, None] * recentred
-        return means @ recentred, variance * scaled.T @ inverse @ scaled
+        return means @ recentred, self.widening * variance * scaled.T @ inverse @ scaled

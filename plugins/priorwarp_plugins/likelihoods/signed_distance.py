@@ -8,6 +8,7 @@ from priorwarp import (
     Gaps,
     InputError,
     Likelihood,
+    Mesh,
     Positive,
     Residuals,
     Site,
@@ -34,9 +35,10 @@ class SignedDistance(Likelihood, Residuals):
     """In mm. By default, the residuals' at the start of each stage."""
 
     def bind(self, stage: Stage) -> Evaluator:
-        for surface in (stage.sources.fixed, stage.sources.moving):
+        for given, surface in zip(stage.sources.given, (stage.sources.fixed, stage.sources.moving), strict=True):
             if not surface.is_closed:
                 cause = f"is open at {surface.rim.sum()} vertices" if surface.rim.any() else "encloses nothing"
+                cause += "" if isinstance(given, Mesh) else ", where its image or its mask ends"
                 raise InputError(
                     f"{surface.name} {cause}, and signed_distance needs an inside. Use the likelihood closest_point."
                 )
@@ -52,7 +54,7 @@ def _signed(surface: Surface, points: Array) -> tuple[Array, Array]:
 class _Differences(DistanceEvaluator):
     def __init__(self, stage: Stage, settings: SignedDistance) -> None:
         super().__init__(stage, settings)
-        fixed, self.moving, device = stage.sources.fixed, stage.sources.moving, self.device
+        fixed, self.moving, device = stage.sources.fixed.refined, stage.sources.moving, self.device
         chosen, shares = fixed.sample(max(POINTS >> stage.level, 100))
         points, self.expected = fixed.points[chosen], device.zeros((len(chosen),))
         if settings.at == "band":
