@@ -11,11 +11,15 @@ from priorwarp import Grid, Image, Mesh, Points, Process, VectorField, kernels
 from priorwarp.phantom import head, true_map
 
 
+def in_brain(points):
+    return np.linalg.norm(points / [62, 78, 58], axis=-1) < 0.9
+
+
 def make(folder, spacing=2.0):
     rng, shape = np.random.default_rng(0), tuple(round(side / spacing) for side in (160, 192, 152))
     grid = Grid(shape, priorwarp.homogeneous(spacing * np.eye(3), spacing / 2 * (1 - np.array(shape))))
     points, moved = grid.points(), true_map(grid.points())
-    brain = np.linalg.norm(moved / [62, 78, 58], axis=-1) < 0.9
+    brain = in_brain(moved)
     images = {
         "fixed": (head(moved) + rng.normal(0, 2, shape)).astype(np.float32),
         "moving": (head(points) + rng.normal(0, 2, shape)).astype(np.float32),
@@ -53,6 +57,12 @@ def make(folder, spacing=2.0):
         slopes, shifts = rng.normal(0, 0.03, (4, 3, 3))[quarters], rng.normal(0, 2, (4, 3))[quarters]
         vectors = np.einsum("...ab,...b->...a", slopes, nodes) + shifts + rng.normal(0, 0.5, nodes.shape)
         VectorField(space, np.moveaxis(vectors, -1, 0)).save(folder / f"velocity_{n}.nii.gz", overwrite=True)
+
+    for n in range(1, 4):
+        other = points * rng.normal(1.05, 0.04, 3) + rng.normal(0, 2, 3)
+        scan = (head(other) + rng.normal(0, 2, shape)).astype(np.float32)
+        for tag, values in (("", scan), ("_labels", in_brain(other).astype(np.uint8))):
+            priorwarp.write_image(Image(values, grid.affine), folder / f"scans/{n}{tag}.nii.gz", overwrite=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import beans
 import priorwarp
 import scenes
 from priorwarp.phantom import true_map
@@ -29,7 +30,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "regions"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("regions", "segmentation")])
 def test_it_recovers_the_map(folder, name):
     run = priorwarp.run(folder / f"{name}.yaml")
     assert scenes.error(run, true_map, PROBES) < LIMITS.get(name, 1.2)
@@ -38,6 +39,12 @@ def test_it_recovers_the_map(folder, name):
 
 def test_the_parcellation_finds_its_quarters(folder):
     assert priorwarp.run(folder / "regions.yaml", overrides=["sampler.draws=4"]).summary["regions"] == 4
+
+
+def test_the_brain_is_segmented(folder):
+    run = priorwarp.run(folder / "segmentation.yaml", folder / "segmented")
+    assert beans.dice(run.folder / "labels.nii.gz", folder / "data/hemispheres.nii.gz") > 0.95
+    assert not run.summary["warnings"]
 
 
 def test_every_method_has_one():

@@ -39,9 +39,9 @@ LIKELIHOODS = {
 
 
 def test_no_bundled_name_is_left_out():
-    # Those of partitions are checked in test_regions_exactness.py.
+    # Those of partitions are checked in test_regions_exactness.py, and asm in test_segmentation.py.
     assert {*PRIORS, "ddcrp"} == set(BUNDLED["priors"])
-    assert {each["type"] for each in LIKELIHOODS.values()} | {"regional_affine"} == set(BUNDLED["likelihoods"])
+    assert {each["type"] for each in LIKELIHOODS.values()} | {"regional_affine", "asm"} == set(BUNDLED["likelihoods"])
 
 
 @pytest.mark.parametrize("name", PRIORS)

@@ -14,6 +14,8 @@ from .errors import PriorwarpError as PriorwarpError
 from .experiment.landmarks import LandmarkFiles as LandmarkFiles
 from .experiment.loading import load_experiment as load_experiment
 from .experiment.schema import Experiment as Experiment
+from .experiment.training import ModelSource as ModelSource
+from .experiment.training import Training as Training
 from .factors.dense import dense_factor as dense_factor
 from .factors.explicit import BasisFactor as BasisFactor
 from .factors.factor import Factor as Factor
@@ -40,14 +42,19 @@ from .geometry.image import Space as Space
 from .geometry.mesh import Mesh as Mesh
 from .geometry.pairs import Pairs as Pairs
 from .geometry.points import Points as Points
+from .geometry.profiles import ProfileReader as ProfileReader
+from .geometry.profiles import Reading as Reading
+from .geometry.profiles import smoothed as smoothed
 from .geometry.surface import Surface as Surface
 from .inference.distances import DistanceEvaluator as DistanceEvaluator
 from .inference.distances import Gaps as Gaps
 from .inference.intensity import DiagonalCurvature as DiagonalCurvature
 from .inference.intensity import IntensityEvaluator as IntensityEvaluator
 from .inference.landmarks import PairEvaluator as PairEvaluator
+from .inference.layer import Layer as Layer
 from .inference.pyramid import Scales as Scales
 from .inference.residuals import Residuals as Residuals
+from .inference.search import quick_length as quick_length
 from .inference.stage import Stage as Stage
 from .interfaces.backend import Backend as Backend
 from .interfaces.backend import Device as Device
@@ -79,6 +86,7 @@ from .interfaces.sampler import State as State
 from .interfaces.sampler import Target as Target
 from .interfaces.transform import Deformation as Deformation
 from .interfaces.transform import Transform as Transform
+from .models.appearance import Appearance as Appearance
 from .models.augmenting import augment_model as augment_model
 from .models.building import build_model as build_model
 from .models.measures import ModelMeasures as ModelMeasures
@@ -124,5 +132,6 @@ from .sampling.metric import prior_metric as prior_metric
 from .sampling.tuning import Dial as Dial
 from .sampling.tuning import TunedProposal as TunedProposal
 from .sampling.tuning import acceptance as acceptance
+from .training.train import train_model as train_model
 from .viewer import show_prior as show_prior
 from .warning import warn as warn

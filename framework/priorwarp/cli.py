@@ -91,6 +91,8 @@ def _conclude(run: "Run") -> None:
             click.echo(
                 "Mean distance: {aligned:.3g} mm once aligned, {after:.3g} mm after.".format(**surface["mean_mm"])
             )
+        if (size := surface["volume_mm3"]) is not None:
+            click.echo(f"Area: {size:,.1f} mm²." if run.fixed.dim == 2 else f"Volume: {size:,.1f} mm³.")
     else:
         before, after = (
             "none" if (r := found["correlation"][key]) is None else f"{r:.3f}" for key in ("before", "after")

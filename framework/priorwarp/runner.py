@@ -15,10 +15,12 @@ from priorwarp import warning
 from priorwarp.cohorts.schema import CohortExperiment
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
+from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import Overrides, Source, load_experiment, read_experiment, validated
 from priorwarp.experiment.schema import Experiment
+from priorwarp.experiment.training import Training, with_models
 from priorwarp.experiment.uncertainty import checkpoints_of, suitable_sampler
-from priorwarp.files.images import trusted_header
+from priorwarp.files.images import read_image, trusted_header
 from priorwarp.geometry.image import Image
 from priorwarp.inference.alignment import align
 from priorwarp.inference.exploring import explore
@@ -68,8 +70,17 @@ def started(experiment: Experiment | RegionExperiment) -> Iterator[tuple[Device,
         yield device, warnings
 
 
+def _trained(experiment: Experiment, device: Device, tasks: Progress, recipe: Training) -> Any:
+    from priorwarp.training.train import trained
+
+    if experiment.moving is not None and not is_mesh(experiment.moving):
+        read_image(experiment.moving)  # A damaged file is better found before the training than after.
+    return trained(recipe, device, tasks)
+
+
 def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Experiment, dict[str, Image], Model]:
     """The experiment with its open parameters filled in, its images, and its model."""
+    experiment = with_models(experiment, functools.partial(_trained, experiment, device, tasks), [])
     with tasks.task("Reading"):
         images = read_inputs(experiment)
         # A model's modes are smoother than the default kernel's finest term.

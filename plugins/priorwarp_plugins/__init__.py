@@ -33,6 +33,7 @@ _CLASSES = {
         "signed_distance": "SignedDistance",
         "closest_point": "ClosestPoint",
         "regional_affine": "RegionalAffine",
+        "asm": "ASM",
     },
     "proposals": {
         "random_walk": "RandomWalk",

@@ -1,8 +1,9 @@
 """From a YAML file or a mapping to a validated experiment, with errors that say where and what."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,12 @@ def read_experiment(
         document, base = Document(source), Path()
     else:
         document, base = _read(Path(source)), Path(source).parent
+    with _relative_to(base):
+        _override(document, overrides, landmarks)
+    return document, base
+
+
+def _override(document: Document, overrides: Overrides, landmarks: Mapping[str, Any] | None) -> None:
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
         if key in (*IMAGES, "mask", "template", "groups") and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
@@ -109,7 +116,6 @@ def read_experiment(
         )
     if landmarks:
         _join(document.data, landmarks)
-    return document, base
 
 
 def load_experiment(source: Source, overrides: Overrides = ()) -> AnyExperiment:
@@ -120,17 +126,23 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> AnyExperiment:
     return validated(*read_experiment(source, overrides))
 
 
-def validated(document: Document, base: Path) -> AnyExperiment:
+@contextlib.contextmanager
+def _relative_to(base: Path) -> Iterator[None]:
     token = base_folder.set(base)
     try:
-        data = document.data
-        return (
-            CohortExperiment if is_cohort(data) else RegionExperiment if is_parcellation(data) else Experiment
-        ).build(data)
-    except pydantic.ValidationError as failure:
-        raise ExperimentError(explain(failure, document)) from None
+        yield
     finally:
         base_folder.reset(token)
+
+
+def validated(document: Document, base: Path) -> AnyExperiment:
+    data = document.data
+    kind = CohortExperiment if is_cohort(data) else RegionExperiment if is_parcellation(data) else Experiment
+    try:
+        with _relative_to(base):
+            return kind.build(data)
+    except pydantic.ValidationError as failure:
+        raise ExperimentError(explain(failure, document)) from None
 
 
 class _Dumper(yaml.SafeDumper):

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from priorwarp.errors import PluginError
-from priorwarp.experiment.kinds import DEFAULTS, defaults_for, is_mesh, is_model
+from priorwarp.experiment.kinds import DEFAULTS, completed, defaults_for, is_mesh, is_model
+from priorwarp.experiment.training import as_training
 from priorwarp.inference.pyramid import PyramidSettings
 from priorwarp.interfaces.backend import Backend
 from priorwarp.interfaces.drawing import PosteriorSampler
@@ -30,6 +31,7 @@ ImageOrMesh = Annotated[
     pydantic.WrapValidator(
         lambda v, as_image: v if is_mesh(v) and not isinstance(v, str | os.PathLike) else as_image(v)
     ),
+    pydantic.WrapValidator(as_training),
 ]
 
 
@@ -93,9 +95,9 @@ class Experiment(Settings):
         if key == "transform" and value is None:
             prior = field.data.get("prior")
             return {None: defaults[key], True: "velocity", False: "displacement"}[prior and prior.is_velocity]
-        if isinstance(value, Mapping) and "type" not in value:
-            value = (defaults[key] if isinstance(defaults[key], Mapping) else {"type": defaults[key]}) | dict(value)
-        return [value] if key == "likelihood" and not isinstance(value, list | tuple) else value
+        if key != "likelihood":
+            return completed(value, defaults[key])
+        return [completed(term, defaults[key]) for term in (value if isinstance(value, list | tuple) else [value])]
 
     def __post_init__(self) -> None:
         if self.prior is None and self.alignment == "none":
@@ -138,6 +140,11 @@ class Experiment(Settings):
         for key in meshes:
             if getattr(self, f"{key}_mask") is not None:
                 reject({(f"{key}_mask",): "a mesh takes no mask. Cut away the part that is not to be used."})
+        for index, each in enumerate(self.likelihood):
+            if each.segments and meshes != ["fixed"]:
+                reject(
+                    {("likelihood", index): f"'{each.type_name}' needs its model as `fixed`, and an image as `moving`."}
+                )
         for index, each in enumerate(self.likelihood if meshes else ()):
             if each.needs_moving and not each.reads_meshes:
                 others = _fitting("likelihoods", lambda other: other.reads_meshes)

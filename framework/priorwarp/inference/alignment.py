@@ -15,9 +15,10 @@ from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.procrustes import procrustes
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
+from priorwarp.inference.locating import located
 from priorwarp.inference.model import Model
 from priorwarp.inference.pinning import Pins
-from priorwarp.inference.pose import PoseModel, turn_in_degrees
+from priorwarp.inference.pose import TURNED, PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.search import ShiftSearch, turned_starts
@@ -31,10 +32,8 @@ TURNS_TRIED = 6
 """How many of the search's best turns are refined."""
 CLOSE = 0.8
 """Starts that score this share of the best on the coarsest level are judged again on the next."""
-TURNED = 40
-"""A pose that turns by more degrees overrules the headers' orientation."""
 TURN_MARGIN = 1.2
-"""Such a pose must score this many times better than any other."""
+"""A pose that is `TURNED` must score this many times better than any other."""
 HINT_MARGIN = 2.0
 """The same, for a pose that a small mask prefers to the one that suits the whole images: it finds chance matches."""
 EVIDENCE = 200
@@ -167,6 +166,8 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     aligner, pins = _Aligner(pyramid, rng, expected := model.expected()), None
     if pairs := model.pairs:
         pins = Pins(pairs, expected.to_moving(pairs.fixed), pyramid.scales.extent, model.freedom == "affine")
+    if model.segmenter:
+        return pins.pose if pins and pins.fixes_the_turn else located(model, model.segmenter, expected, rng)
     if pyramid.sources.has_mesh and model.reads_images:
         return _of_meshes(model, expected, pins)
     likelihoods = [each for each in model.likelihoods if not isinstance(each, LandmarkFiles)]

@@ -75,6 +75,11 @@ class Model:
     def reads_images(self) -> bool:
         return any(likelihood.needs_moving for likelihood in self.likelihoods)
 
+    @property
+    def segmenter(self) -> Likelihood | None:
+        """The likelihood that fits a surface to the moving image's intensities."""
+        return next((each for each in self.likelihoods if each.segments), None)
+
     def guides(self, need: str, warp: Warp) -> list[Likelihood]:
         """The likelihoods that provide something. `ncc` stands in for any others that compare the images."""
         able = [each for each in self.likelihoods if need in each.provides]

@@ -13,6 +13,8 @@ STRAIN = 0.1
 """That of each stretch and shear."""
 SHIFT = 0.5
 """That of each shift, as a share of the region's size."""
+TURNED = 40
+"""A pose that turns by more degrees overrules the headers' orientation."""
 
 
 def turn_in_degrees(pose: np.ndarray) -> float:

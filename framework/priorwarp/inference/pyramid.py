@@ -144,4 +144,6 @@ class Pyramid:
 
     def stage(self, level: int, warp: Warp) -> Stage:
         share = 1.0 if level else self._finest_share
-        return Stage(*self.layers(level), warp, self.spaces, level, share, given=self.sources)
+        return Stage(
+            *self.layers(level), warp, self.spaces, level, share, given=self.sources, unblurred=self.originals[1]
+        )

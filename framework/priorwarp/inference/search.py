@@ -35,7 +35,7 @@ def _principal_axes(layer: Layer) -> np.ndarray:
     return np.linalg.eigh(np.cov(points.T, aweights=mass.ravel()))[1]
 
 
-def _smooth_size(n: int) -> int:
+def quick_length(n: int) -> int:
     """The next length on which FFTs are quick."""
     return min(size for odd in (1, 3, 5, 9, 15) for power in range(14) if (size := odd << power) >= n)
 
@@ -66,7 +66,7 @@ class ShiftSearch:
 
         # Shifts that would wrap around leave too little overlap to count, so the padding can be short of full.
         shape = tuple(
-            _smooth_size(max(n, m) + (min(n, m) * 2) // 3) for n, m in zip(fixed.grid.shape, cover.shape, strict=True)
+            quick_length(max(n, m) + (min(n, m) * 2) // 3) for n, m in zip(fixed.grid.shape, cover.shape, strict=True)
         )
         if shape not in self._spectra:
             self._spectra[shape] = self._powers(

@@ -33,6 +33,7 @@ class Stage:
     slack: float = 0.0
     """Landmarks count as no more precise than this, in mm. Tight ones would keep the optimiser from the intensities."""
     given: Sources | None = None
+    unblurred: Layer | None = None
 
     @property
     def sources(self) -> Sources:
@@ -40,6 +41,11 @@ class Stage:
         if self.given is None:
             raise InputError("This stage has only intensities, and no surfaces.")
         return self.given
+
+    @property
+    def original(self) -> Layer:
+        """The moving image at its own resolution, whatever the level."""
+        return self.unblurred or self.moving
 
     @property
     def device(self) -> Device:

@@ -83,6 +83,8 @@ class Likelihood(Component):
     """Whether it reads the moving image's values, or the moving surface."""
     reads_meshes: ClassVar[bool] = False
     """Whether it reads the stage's `sources`. If not, it cannot compare meshes."""
+    segments: ClassVar[bool] = False
+    """Whether it fits the fixed mesh to the moving image's intensities. It then has `starts`, and a run has labels."""
 
     weight: Positive = 1.0
     """The power to which the likelihood is raised."""
@@ -90,3 +92,7 @@ class Likelihood(Component):
     @abstractmethod
     def bind(self, stage: "Stage") -> Evaluator:
         """Fix whatever depends on the current estimate, such as the noise and the overlap, for one stage."""
+
+    def starts(self, stage: "Stage") -> list[np.ndarray]:
+        """If it `segments`: rigid poses, as homogeneous matrices, that the core refines and judges by its density."""
+        raise NotImplementedError

@@ -13,7 +13,7 @@ _ALIGNMENT = click.Choice(["none", "rigid", "similarity"])
 
 @click.group()
 def model() -> None:
-    """Build, augment and assess statistical models."""
+    """Build, train, augment and assess statistical models."""
 
 
 @model.command()
@@ -33,6 +33,28 @@ def build(progress: bool, **options: Any) -> None:
     Fields and runs share one fixed space. Shapes are meshes or point files in correspondence.
     """
     built = priorwarp.build_model(progress=bool(progress), **options)
+    click.echo(f"Wrote {built.name}: {built.description}.")
+
+
+@model.command()
+@click.argument("scans", metavar="[SCANS]...", nargs=-1, type=_PATH)
+@click.option("-o", "--output", type=_PATH, required=True, help="The model, an .h5 file.")
+@click.option("--pair", "pairs", nargs=2, multiple=True, metavar="IMAGE LABELS", help="A pair, whatever its names.")
+@click.option("--label", "labels", type=int, multiple=True, help="A label that counts.  [default: all but 0]")
+@click.option("--flexibility", type=float, metavar="SHARE", help="Smooth deformation to add, as a share of the size.")
+@click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
+@overwrite
+@click.pass_obj
+def train(progress: bool, scans: tuple, pairs: tuple, labels: tuple, **options: Any) -> None:
+    """Train an active shape model on labelled scans.
+
+    SCANS are folders or files. Images are paired by name with label maps or closed surfaces: 001.nii.gz with
+    001_labels.nii.gz or 001.stl, imagesTr/ with labelsTr/. Then `priorwarp register MODEL IMAGE` segments a new image.
+    """
+    if not scans + pairs:
+        raise click.UsageError("Give a folder of labelled scans, or --pair for each.")
+    given = {key: value for key, value in options.items() if value is not None}
+    built = priorwarp.train_model(scans + pairs, labels=labels or None, progress=bool(progress), **given)
     click.echo(f"Wrote {built.name}: {built.description}.")
 
 

@@ -15,6 +15,7 @@ from priorwarp.geometry.grid import Grid, transformed
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.models import cohort
+from priorwarp.models.appearance import Appearance
 from priorwarp.models.linear import products, spectrum
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ class StatisticalModel:
     alignment: str = "none"
     """How its subjects were aligned: "none", "rigid" or "similarity"."""
     name: str = "the model"
+    appearance: Appearance | None = None
+    """What makes a shape model an active one."""
     suffix: ClassVar[str] = ".h5"
 
     def __post_init__(self) -> None:
@@ -62,6 +65,8 @@ class StatisticalModel:
             )
         if (self.variances < 0).any() or not any(v and mode.any() for v, mode in zip(self.variances, self.basis)):  # noqa: B905
             raise InputError(f"{self.name}: expected no negative variance, and at least one mode that varies.")
+        if self.appearance:
+            self.appearance.check(shape[1], self.dim, self.name)
 
     def __repr__(self) -> str:
         return f"StatisticalModel({self.name}: {self.description})"
@@ -72,7 +77,9 @@ class StatisticalModel:
             where = f"{' × '.join(map(str, self.reference.grid.shape))} voxels"
         else:
             where = f"{len(self.reference.points):,} points"
-        return f"a {self.dim}-D {self.kind} model of rank {self.rank} on {where}"
+        return f"a {self.dim}-D {self.kind} model of rank {self.rank} on {where}" + (
+            f", with {len(self.appearance.cells)} intensity profiles" if self.appearance else ""
+        )
 
     @property
     def dim(self) -> int:

@@ -14,6 +14,7 @@ from priorwarp.files.trees import Tree, open_tree
 from priorwarp.geometry.grid import Grid, homogeneous
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.models.appearance import Appearance
 from priorwarp.models.fields import space_of
 from priorwarp.models.model import StatisticalModel
 
@@ -57,6 +58,8 @@ def write_model(model: StatisticalModel, path: Path, overwrite: bool) -> None:
             own.update(shape=reference.shape, affine=reference.affine)
         elif reference.labels:
             own["labels"] = np.array([label.encode() for label in reference.labels])
+        if model.appearance:
+            model.appearance.write(file)
 
 
 def _texts(tree: Tree, name: str, default: list[str]) -> list[str]:
@@ -91,7 +94,7 @@ def _from_tree(tree: Tree, name: str) -> StatisticalModel:
             offsets, basis = offsets[reference.axes], basis[:, reference.axes]
     # Other tools leave rounding errors of either sign as the variances of null columns.
     variances = np.where(stored.variances > -1e-6 * stored.variances.max(), stored.variances.clip(0), stored.variances)
-    return StatisticalModel(reference, offsets, basis, variances, kind, alignment, name)
+    return StatisticalModel(reference, offsets, basis, variances, kind, alignment, name, Appearance.read(tree, name))
 
 
 def read_model(source: str | os.PathLike[str] | StatisticalModel) -> StatisticalModel:

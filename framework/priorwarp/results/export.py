@@ -34,6 +34,7 @@ def write_experiment(folder: Path, experiment: Settings, images: dict[str, Image
         for key, image in images.items()
         if isinstance(image, Image) and not isinstance(description[key], Path)
     }
+    saved: dict[int, str] = {}
     for path, holder, key in leaves(description):
         if isinstance(value := holder[key], Image):
             holder[key] = "_".join(path) + ".nii.gz"
@@ -42,8 +43,9 @@ def write_experiment(folder: Path, experiment: Settings, images: dict[str, Image
             holder[key] = "_".join(path) + ".vtk"
             write_mesh(value, folder / holder[key])
         elif hasattr(value, "save") and hasattr(value, "suffix"):
-            holder[key] = "_".join(path) + value.suffix
-            value.save(folder / holder[key])
+            holder[key] = saved.setdefault(id(value), name := "_".join(path) + value.suffix)
+            if holder[key] == name:
+                value.save(folder / name)
     text = to_yaml(description)
     (folder / "experiment.yaml").write_text(text, encoding="utf-8")
     return text

@@ -9,10 +9,13 @@ import numpy as np
 from priorwarp.files.images import write_image
 from priorwarp.files.meshes import write_mesh
 from priorwarp.geometry.grid import transformed
+from priorwarp.geometry.image import Image
 from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.exploring import Exploration
 from priorwarp.inference.model import Model
 from priorwarp.results.fitted import FittedSurface
+from priorwarp.results.segmentation import segmented, volume
 from priorwarp.warning import warn
 
 _MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
@@ -41,9 +44,9 @@ def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
     return count
 
 
-def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple[FittedSurface, dict[str, Any]]:
+def fitted_surface(model: Model, warp: Warp, explored: Exploration | None) -> tuple[FittedSurface, dict[str, Any]]:
     """With its figures for the summary."""
-    sources, device = model.pyramid.sources, warp.device
+    sources, device, spread = model.pyramid.sources, warp.device, explored.vertex_spread if explored else None
     fixed, space = sources.fixed, sources.spaces[1] or sources.spaces[0]
     places = {
         "before": fixed.points,
@@ -56,15 +59,19 @@ def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple
     )
     figures: dict[str, Any] = dict.fromkeys(("mean_mm", "hausdorff_mm", "matched", "volume_mm3"))
     figures["flipped"] = _flipped(fixed, places["aligned"], places["after"])
+    shown = FittedSurface(fixed.mesh, aligned, fitted, None, None, spread)
     if sources.given[1] is None:
-        return FittedSurface(fixed.mesh, aligned, fitted, None, None, spread), figures
+        return shown, figures
+    if model.segmenter and isinstance(image := sources.given[1], Image):
+        figures["volume_mm3"] = volume(fixed, places["after"])
+        return segmented(shown, fixed, image, warp, explored.draws if explored else None), figures
     moving = sources.moving
     gaps = {name: _gaps(model, points, _MEASURED[name]) for name, points in places.items()}
     figures["mean_mm"] = {name: float(np.mean([way.mean() for way in ways])) for name, (ways, _) in gaps.items()}
     figures["hausdorff_mm"] = {name: float(max(way.max() for way in ways)) for name, (ways, _) in gaps.items()}
     figures["matched"] = gaps["after"][1]
     distances = device.to_host(moving.nearest(device.asarray((places["after"] - moving.centre).T)).distances)
-    return FittedSurface(fixed.mesh, aligned, fitted, moving.mesh, distances, spread), figures
+    return replace(shown, moving=moving.mesh, distances=distances), figures
 
 
 def write_surface(folder: Path, shown: FittedSurface) -> None:

@@ -1,30 +1,24 @@
 import dataclasses
 import functools
-from typing import Annotated, Any
-
-import pydantic
 
 from priorwarp import (
     Device,
     GaussianPrior,
     Grid,
-    InputFile,
     Kernel,
+    ModelSource,
     Process,
     StackedFactor,
     StatisticalModel,
+    Training,
     read_model,
 )
-
-
-def _file_or_model(value: Any, as_file: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    return value if isinstance(value, StatisticalModel) else as_file(value)
 
 
 class StatisticalModelPrior(GaussianPrior):
     """The mean and the modes that were learnt from a cohort. The fixed image must lie in the model's space."""
 
-    model: Annotated[InputFile, pydantic.WrapValidator(_file_or_model)]
+    model: ModelSource
     """A file of ours, statismo's or Scalismo's or, from Python, a `StatisticalModel`."""
     kernel: Kernel | None = None
     """If given, its covariance is added to the model's, for what the cohort does not span."""
@@ -35,7 +29,7 @@ class StatisticalModelPrior(GaussianPrior):
 
     @property
     def is_velocity(self) -> bool:
-        return self._model.kind == "velocity"
+        return not isinstance(self.model, Training) and self._model.kind == "velocity"
 
     def process(self, domain: Grid, device: Device) -> Process:
         process = self._model.process(domain, device)

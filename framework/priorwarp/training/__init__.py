@@ -1,0 +1,1 @@
+"""Training an active shape model from labelled scans."""

@@ -1,0 +1,78 @@
+"""A training image with the closed surface that was drawn on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from priorwarp.errors import InputError
+from priorwarp.files.images import read_image
+from priorwarp.files.placement import misplacement
+from priorwarp.geometry.image import Image, Space
+from priorwarp.geometry.mesh import Mesh
+from priorwarp.geometry.outline import outline
+from priorwarp.geometry.surface import Surface
+from priorwarp.interfaces.backend import Device
+from priorwarp.models.shapes import is_shape, read_shape
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    source: Any
+    """Of the image, which is read again when it is needed: a cohort's may not fit in memory together."""
+    name: str
+    space: Space
+    points: np.ndarray
+    """(n, dim), in the image's working coordinates."""
+    cells: np.ndarray
+    is_outline: bool
+
+    def image(self) -> Image:
+        return read_image(self.source, name=self.name)
+
+    @property
+    def mesh(self) -> Mesh:
+        """In working coordinates, so that contours all lie in one plane."""
+        return Mesh(self.points, self.cells, self.name)
+
+
+def _chosen(image: Image, labels: Sequence[int]) -> Image:
+    if not labels:
+        return image
+    if not (inside := np.isin(image.data, labels)).any():
+        raise InputError(f"{image.name} has no voxel with the label {' or '.join(map(str, labels))}.")
+    return replace(image, data=inside.astype(np.uint8))
+
+
+def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device: Device) -> tuple[Mesh, bool]:
+    """The surface, and whether it is a label map's outline."""
+    if not isinstance(source, np.ndarray) and is_shape(source):
+        return read_shape(source, f"surface {number}" if isinstance(source, Mesh) else str(source)), False
+    marked = read_image(source, name=f"label map {number}")
+    if isinstance(source, np.ndarray):
+        if source.shape != image.data.shape:
+            raise InputError(f"{marked.name} is a bare array, so it needs its image's shape, {image.data.shape}.")
+        marked = replace(marked, affine=image.affine)
+    if marked.space.dim != image.space.dim:
+        raise InputError(f"{marked.name} is {marked.space.dim}-D, and {image.name} is {image.space.dim}-D.")
+    return outline(_chosen(marked, labels), device), True
+
+
+def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: Device) -> Scan:
+    """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero."""
+    image = read_image(pair[0], name=f"image {number}")
+    mesh, is_outline = _drawn(pair[1], number, image, labels, device)
+    if text := misplacement(mesh.points, image.space, mesh.name, image.name):
+        raise InputError(
+            f"{mesh.name} lies mostly outside {image.name}. Compare their headers." if is_outline else text
+        )
+    surface = Surface(mesh, image.space, device)
+    if not surface.is_closed:
+        wanted = "contour" if image.space.dim == 2 else "surface"
+        raise InputError(
+            f"{mesh.name} is not a closed {wanted}, which training on the {image.space.dim}-D {image.name} needs. "
+            "Close it, or give a label map."
+        )
+    used, cells = np.unique(surface.cells, return_inverse=True)
+    return Scan(pair[0], image.name, image.space, surface.points[used], cells.reshape(surface.cells.shape), is_outline)

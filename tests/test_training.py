@@ -1,0 +1,87 @@
+"""Finding the scans to train on, and refusing bad ones."""
+
+import numpy as np
+import pytest
+
+import beans
+import priorwarp
+from priorwarp import Image, InputError, Mesh, OutputError
+from priorwarp.training.naming import paired_by_name
+
+
+def paired(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return " ".join(str(path.relative_to(folder)) for pair in paired_by_name([folder]) for path in pair)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "others"),
+    [
+        ("001.nii.gz 001_labels.nii.gz 002.nii.gz 002.stl", "notes.txt model.h5 ._001.nii.gz"),
+        ("1.nii 1-seg.nrrd 10.nii 10.seg.nrrd 11.mhd 11_Mask.mha", "11.raw"),
+        ("imagesTr/hip_001.nii.gz labelsTr/hip_001.nii.gz", "imagesTs/hip_001.nii.gz dataset.json"),
+        ("imagesTr/a_001_0000.nii.gz labelsTr/a_001.nii.gz imagesTr/a_002_0000.nii.gz labelsTr/a_002.nii.gz", ""),
+        ("volume-0.nii segmentation-0.nii volume-1.nii segmentation-1.nii", "run/summary.json run/labels.nii.gz"),
+        ("case1/imaging.nii case1/segmentation.nii case2/ct.hdr case2/gt.nii", "case2/ct.img"),
+        ("s1.nii s1_liver_mask.nii s2.nii s2_liver.ply", "s3.nii"),
+    ],
+)
+def test_names(tmp_path, pairs, others):
+    assert paired(tmp_path, f"{pairs} {others}") == pairs
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("1.nii 1_labels.nii 1.stl", r"1.nii has both .*1.stl and .*1_labels.nii"),
+        ("1_t1.nii 1_t2.nii 1_seg.nii", r"could belong to .*1_t1.nii or to .*1_t2.nii"),
+        ("1.nii 2_labels.nii", "2_labels.nii has no image"),
+        ("1.nii 2.nii", "None of the 2 files"),
+        ("notes.txt", "holds no images"),
+    ],
+)
+def test_names_that_do_not_settle_it(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        paired(tmp_path, names)
+
+
+def test_the_command_takes_folders_and_pairs_and_overwrites_nothing(cli, tmp_path):
+    scans, more, output = beans.folder(tmp_path / "a", 2), beans.folder(tmp_path / "b", 3), tmp_path / "asm.h5"
+    pair = more / "002.nii.gz", more / "002_labels.nii.gz"
+    result = cli("model", "train", scans, "--pair", *pair, "--flexibility", 0, "--label", 1, "-o", output)
+    assert "2-D shape model of rank 2" in result.output and "intensity profiles" in result.output
+    with pytest.raises(OutputError, match="exists"):
+        priorwarp.train_model(scans, output)
+
+
+def ring(centre, is_closed=True):
+    angles, numbers = np.linspace(0, 2 * np.pi, 30, endpoint=False), np.arange(30)
+    points = np.column_stack([np.cos(angles), np.sin(angles)]) * 10 + centre
+    return Mesh(points, np.column_stack([numbers, np.roll(numbers, 1)])[1 - is_closed :])
+
+
+IMAGE, LABELS = beans.scan(0, shift=(100, 100, 0))
+
+
+@pytest.mark.parametrize(
+    ("pair", "options", "message"),
+    [
+        ((IMAGE, ring(-100)), {}, "With RAS and LPS swapped, 100% would"),
+        ((IMAGE, ring(400)), {}, "would not mend that"),
+        ((IMAGE, ring(100, is_closed=False)), {}, "not a closed contour"),
+        ((IMAGE, Image(LABELS.data)), {}, "lies mostly outside"),
+        ((IMAGE, LABELS.data[1:]), {}, "needs its image's shape"),
+        ((LABELS, IMAGE), {}, "expected a label map"),
+        ((IMAGE, LABELS), {"labels": 2}, "no voxel with the label 2"),
+        ((IMAGE, LABELS), {"flexibility": -1}, "flexibility"),
+        ((IMAGE, "nowhere.nii"), {}, "there is no file"),
+        (beans.scan(0, 3), {}, "is 3-D, and image 1 is 2-D"),
+        (None, {}, "at least two"),
+    ],
+)
+def test_bad_pairs(tmp_path, pair, options, message):
+    with pytest.raises(InputError, match=message):
+        priorwarp.train_model([(IMAGE, LABELS)] + [pair] * bool(pair), tmp_path / "asm.h5", **options)
+    assert not list(tmp_path.iterdir())
