@@ -42,9 +42,10 @@ def test_the_parcellation_finds_its_quarters(folder):
 
 
 def test_the_brain_is_segmented(folder):
+    (folder / "data/scans/3_labels.nii.gz").unlink()
     run = priorwarp.run(folder / "segmentation.yaml", folder / "segmented")
     assert beans.dice(run.folder / "labels.nii.gz", folder / "data/hemispheres.nii.gz") > 0.95
-    assert not run.summary["warnings"]
+    assert [text[:25] for text in run.summary["warnings"]] == ["1 image(s) have no labels"]
 
 
 def test_every_method_has_one():

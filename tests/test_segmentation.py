@@ -17,13 +17,13 @@ IMAGE, TRUTH = beans.scan(20)
 @pytest.fixture(scope="module")
 def flat(tmp_path_factory):
     path = tmp_path_factory.mktemp("asm") / "asm.h5"
-    priorwarp.train_model([beans.scan(seed) for seed in range(8)], path, threads=1)
+    priorwarp.train_model([beans.scan(seed) for seed in range(5)], path, threads=1)
     return path
 
 
 @pytest.fixture(scope="module")
 def solid():
-    return priorwarp.train_model([beans.scan(seed, 3) for seed in range(3)])
+    return priorwarp.train_model([beans.scan(seed, 3) for seed in range(2)])
 
 
 def test_the_command_segments_a_slice(flat, cli, tmp_path):
@@ -106,22 +106,22 @@ def test_profiles_lie_along_the_deformed_normals(device):
     np.testing.assert_allclose(found / found.std(), (ramp - ramp.mean()) / ramp.std(), atol=0.02)
 
 
-@pytest.mark.parametrize("dof", [10, None])
-def test_the_gradient_and_the_curvature(flat, solid, dof):
+@pytest.mark.parametrize("robust", [True, False])
+def test_the_gradient_and_the_curvature(flat, solid, robust):
     for model, dim in ((flat, 2), (solid, 3)):
-        check_likelihood({"type": "asm", "model": model, "dof": dof}, images=(beans.scan(20, dim)[0],) * 2)
+        check_likelihood({"type": "asm", "model": model, "robust": robust}, images=(beans.scan(20, dim)[0],) * 2)
 
 
 def test_one_experiment_trains_and_segments_and_its_folder_reruns(cli, tmp_path):
-    beans.folder(tmp_path / "scans")
+    beans.folder(tmp_path / "scans", 3)
     scenes.save(IMAGE, tmp_path / "new.nii.gz")
     (tmp_path / "study.yaml").write_text("fixed: {train: scans}\nmoving: new.nii.gz\n")
-    cli("run", tmp_path / "study.yaml", "-o", tmp_path / "a", "--set", "likelihood.weight=2")
+    cli("run", tmp_path / "study.yaml", "-o", tmp_path / "a", "--set", "likelihood.weight=2", "--set", "fixed.labels=1")
     assert beans.dice(tmp_path / "a/labels.nii.gz", TRUTH) > 0.95
     assert [path.name for path in tmp_path.glob("a/*.h5")] == ["fixed.h5"]
     (tmp_path / "scans").rename(tmp_path / "gone")
     priorwarp.run(tmp_path / "a/experiment.yaml", tmp_path / "b")
-    assert beans.dice(tmp_path / "a/labels.nii.gz", tmp_path / "b/labels.nii.gz") > 0.995
+    assert beans.dice(tmp_path / "a/labels.nii.gz", tmp_path / "b/labels.nii.gz") == 1
     (tmp_path / "a/again.yaml").write_text("fixed: fixed.h5\nmoving: ../new.nii.gz\n")
     assert priorwarp.load_experiment(tmp_path / "a/again.yaml", ["likelihood.dof=3"]).likelihood[0].dof == 3
 
@@ -152,5 +152,8 @@ def test_what_cannot_be_fitted(flat, solid):
         priorwarp.register(plain, beans.scan(0, 3)[0], likelihood={"type": "asm", "model": plain})
     with pytest.raises(InputError, match="2-D"):
         priorwarp.register(solid, IMAGE)
+    elsewhere = Mesh(solid.points + 500, solid.reference.cells)
+    with pytest.raises(InputError, match="should be that model itself"):
+        priorwarp.register(elsewhere, beans.scan(0, 3)[0], prior="none", likelihood={"type": "asm", "model": solid})
     with pytest.raises(ExperimentError, match="needs its model as `fixed`"):
         priorwarp.register(IMAGE, IMAGE, likelihood={"type": "asm", "model": flat})

@@ -56,6 +56,15 @@ def test_the_command_takes_folders_and_pairs_and_overwrites_nothing(cli, tmp_pat
         priorwarp.train_model(scans, output)
 
 
+def test_a_turn_is_believed_only_where_the_shape_shows_it(caplog):
+    x, y = np.indices((50, 50)) - 25
+    ovals = [np.hypot(x / a, y / b) < 1 for a, b in ((16, 15), (15, 16))]
+    model = priorwarp.train_model([(oval * (50 + x), oval) for oval in ovals], flexibility=0, threads=1)
+    assert not caplog.text.count("WARNING") and model.variances.sum() / len(model.points) == pytest.approx(0.5, rel=0.5)
+    priorwarp.train_model([beans.scan(0), beans.scan(0, degrees=90)], threads=1)
+    assert "matches only when turned by" in caplog.text
+
+
 def ring(centre, is_closed=True):
     angles, numbers = np.linspace(0, 2 * np.pi, 30, endpoint=False), np.arange(30)
     points = np.column_stack([np.cos(angles), np.sin(angles)]) * 10 + centre

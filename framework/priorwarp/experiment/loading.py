@@ -111,9 +111,10 @@ def _override(document: Document, overrides: Overrides, landmarks: Mapping[str, 
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
-        document.set(
-            key, value, place, REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data)
-        )
+        defaults = REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data)
+        # A default's model is filled in later, from `fixed` as the last override leaves it.
+        names = {name: each["type"] if isinstance(each, Mapping) else each for name, each in defaults.items()}
+        document.set(key, value, place, names)
     if landmarks:
         _join(document.data, landmarks)
 

@@ -44,7 +44,8 @@ def typical(scans: Sequence[Scan]) -> Scan:
 
 
 @contextlib.contextmanager
-def _silence() -> Iterator[None]:
+def silence() -> Iterator[None]:
+    """For steps whose own messages would mean nothing to someone who is training."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:
@@ -95,7 +96,7 @@ def _matched(reference: Mesh, scan: Scan, device: Device) -> tuple[np.ndarray, l
 def corresponded(chosen: Scan, scans: Sequence[Scan], device: Device, advance: Advance) -> np.ndarray:
     """The chosen scan's vertices on each scan's surface: (scans, n, dim), in their working coordinates."""
     reference = _smoothed(chosen.mesh) if chosen.is_outline else chosen.mesh
-    with _silence():
+    with silence():
         found = device.apart(lambda number, _: _matched(reference, scans[number], device), len(scans), advance)
     for scan, (_, doubts) in zip(scans, found, strict=True):
         for text in doubts:

@@ -43,12 +43,13 @@ def shape_model(shapes: np.ndarray, chosen: Scan, flexibility: float) -> Statist
     across = np.abs(chosen.space.frame[:3, 2]).argmax()
     lift = np.eye(3) if dim == 3 else np.delete(np.eye(3), across, axis=0)
     model = build_model([Mesh(shape @ lift, chosen.cells) for shape in alike], alignment="none")
-    mean = Mesh(alike.mean(axis=0) @ lift, chosen.cells)
+    # Files hold single precision, and a fit must be the same whether or not its model has been through one.
+    mean = Mesh((alike.mean(axis=0) @ lift).astype(np.float32), chosen.cells)
     model, size = replace(model, reference=mean, offsets=0 * model.offsets, alignment="rigid"), size_of(mean, dim)
-    if not flexibility:
-        return model
-    kernel = {"type": "gaussian", "length_scale": SMOOTHNESS * size, "amplitude": flexibility * size}
-    return augment_model(model, kernel, rank=ADDED_MODES[dim])
+    if flexibility:
+        kernel = {"type": "gaussian", "length_scale": SMOOTHNESS * size, "amplitude": flexibility * size}
+        model = augment_model(model, kernel, rank=ADDED_MODES[dim])
+    return replace(model, variances=model.variances.astype(np.float32))
 
 
 def _profile_cells(surface: Surface, count: int) -> tuple[np.ndarray, np.ndarray]:

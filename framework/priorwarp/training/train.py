@@ -16,7 +16,7 @@ from priorwarp.interfaces.backend import Backend, Device
 from priorwarp.models.model import StatisticalModel
 from priorwarp.models.storage import check_model_target
 from priorwarp.progress import Progress
-from priorwarp.training.correspondence import corresponded, typical
+from priorwarp.training.correspondence import corresponded, silence, typical
 from priorwarp.training.learning import appearance_of, shape_model
 from priorwarp.training.naming import paired_by_name
 from priorwarp.training.scans import read_scan
@@ -37,7 +37,8 @@ def trained(recipe: Training, device: Device, tasks: Progress) -> StatisticalMod
     with tasks.task("Matching") as advance:
         shapes = corresponded(chosen := typical(scans), scans, device, advance)
     with tasks.task("Learning") as advance:
-        model = shape_model(shapes, chosen, recipe.flexibility)
+        with silence():
+            model = shape_model(shapes, chosen, recipe.flexibility)
         return replace(model, appearance=appearance_of(model, shapes, scans, device, advance))
 
 

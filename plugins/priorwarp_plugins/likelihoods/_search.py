@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorwarp import Grid, Layer, homogeneous, quick_length, smoothed
+from priorwarp import Layer, homogeneous, quick_length, smoothed
 
 BUDGET = 2e6
 """Voxels, summed over the turns. A large image is searched at fewer of them."""
@@ -39,7 +39,7 @@ def _turns(dim: int, count: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
 class _Correlation:
     def __init__(self, layer: Layer, offsets: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
         """`offsets` (n, dim) lead from the template's centre to its values."""
-        self.grid: Grid = layer.grid
+        self.grid = layer.grid
         self.offsets, self.axes = offsets, tuple(range(1, self.grid.dim + 1))
         weights = weights / weights.sum()
         values = values - weights @ values
@@ -62,14 +62,22 @@ class _Correlation:
         mean = total / np.maximum(inside, 1e-3)
         return (products - template_total * mean) / np.sqrt(abs(squares - total * mean) + self.floor)
 
-    def peaks(self, turn: np.ndarray, count: int) -> list[tuple[float, np.ndarray]]:
-        """The best scores at places well apart, with the poses that put the centred template there."""
-        scores, found = self.scores(turn), []
+    def _pose(self, turn: np.ndarray, voxel: np.intp) -> np.ndarray:
+        return homogeneous(turn, self.grid.to_world(np.unravel_index(voxel, self.grid.shape)))
+
+    def best_places(self, turns: list[np.ndarray], count: int) -> list[np.ndarray]:
+        """Poses at places that lie apart, each with its best turn."""
+        each = np.array([self.scores(turn) for turn in turns])
+        scores, chosen, poses = each.max(axis=0), each.argmax(axis=0), []
         for _ in range(count):
-            best = np.array(np.unravel_index(scores.argmax(), scores.shape))
-            found.append((float(scores.max()), homogeneous(turn, self.grid.to_world(best))))
-            scores[tuple(map(slice, np.maximum(best - 2, 0), best + 3))] = -np.inf
-        return found
+            poses.append(self._pose(turns[chosen.flat[best := scores.argmax()]], best))
+            scores[tuple(slice(max(n - 2, 0), n + 3) for n in np.unravel_index(best, scores.shape))] = -np.inf
+        return poses
+
+    def best_turns(self, turns: list[np.ndarray], count: int) -> list[np.ndarray]:
+        """Poses with different turns, each at its best place."""
+        peaks = [((scores := self.scores(turn)).max(), self._pose(turn, scores.argmax())) for turn in turns]
+        return [pose for _, pose in sorted(peaks, key=lambda peak: -peak[0])[:count]]
 
 
 def searched(
@@ -77,16 +85,7 @@ def searched(
 ) -> list[np.ndarray]:
     """Rigid poses for a template with `values` at `places` (n, dim), whose detail is `step` mm."""
     centre, dim = places.mean(axis=0), places.shape[1]
-    search = _Correlation(smoothed(layer, step, step), places - centre, values.ravel(), weights.ravel())
+    search = _Correlation(smoothed(layer, step, step), places - centre, values, weights)
     upright, others = _turns(dim, int(np.clip(BUDGET / np.prod(search.shape), *TURNS[dim])))
-    poses = []
-    for turns, each, kept in ((upright, UPRIGHT, UPRIGHT), (others, 1, TURNED)):
-        found = sorted((peak for turn in turns for peak in search.peaks(turn, each)), key=lambda peak: -peak[0])
-        if each > 1:
-            found = [
-                peak
-                for n, peak in enumerate(found)
-                if all(np.linalg.norm(peak[1][:-1, -1] - other[:-1, -1]) > 2 * step for _, other in found[:n])
-            ]
-        poses += [pose @ homogeneous(np.eye(dim), -centre) for _, pose in found[:kept]]
-    return poses
+    poses = search.best_places(upright, UPRIGHT) + search.best_turns(others, TURNED)
+    return [pose @ homogeneous(np.eye(dim), -centre) for pose in poses]

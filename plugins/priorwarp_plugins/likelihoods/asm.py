@@ -9,11 +9,11 @@ from priorwarp import (
     Evaluator,
     InputError,
     Likelihood,
-    LinearMap,
     ModelSource,
     Positive,
     ProfileReader,
     Reading,
+    Residuals,
     Site,
     Stage,
     StatisticalModel,
@@ -39,8 +39,10 @@ class ASM(Likelihood):
 
     model: ModelSource
     """One that `train_model` made. By default, the experiment's `fixed`."""
-    dof: Positive | None = 10.0
-    """ν. Student's t discounts a profile that is unlike any in training. With null, profiles are Gaussian."""
+    robust: bool = True
+    """Whether profiles follow Student's t, which discounts one that is unlike any in training, or the Gaussian."""
+    dof: Positive = 10.0
+    """ν"""
 
     @functools.cached_property
     def _model(self) -> StatisticalModel:
@@ -53,23 +55,20 @@ class ASM(Likelihood):
             )
         if stage.fixed.grid.dim != self._model.dim:
             raise InputError(f"{self._model.name} is {self._model.dim}-D, and the image is {stage.fixed.grid.dim}-D.")
-        return _Profiles(stage, self._model.points, appearance, self.dof)
+        if not stage.fixed.grid.contains(points := self._model.points).all():
+            raise InputError(f"{self._model.name} lies outside the fixed input, which should be that model itself.")
+        return _Profiles(stage, points, appearance, Residuals(robust=self.robust, dof=self.dof))
 
     def starts(self, stage: Stage) -> list[np.ndarray]:
-        bound, host = self.bind(stage), stage.device.to_host
-        reading = bound.reader(bound.corners(stage.positions(bound.site)))
-        places = host(reading.middles[:, None] + bound.reader.offsets * reading.normals[:, None]).T
-        places = places - bound.site.frame[:-1, -1]
-        variances = np.diagonal(bound.covariances, axis1=1, axis2=2)
-        weights = bound.learnt_counts[:, None] / variances
-        return searched(stage.original, bound.step, places.reshape(weights.size, -1), host(bound.means).T, weights)
+        bound = self.bind(stage)
+        return searched(stage.original, bound.step, *bound.template(stage.positions(bound.site)))
 
 
 class _Profiles(Evaluator):
-    def __init__(self, stage: Stage, points: np.ndarray, appearance: Appearance, dof: float | None) -> None:
-        self.device, self.dof, scale = stage.device, dof, min(stage.level, len(appearance.steps) - 1)
-        self.step, self.covariances = float(appearance.steps[scale]), appearance.covariances[scale]
-        self.learnt_counts, self.means = appearance.counts, self.device.asarray(appearance.means[scale].T)
+    def __init__(self, stage: Stage, points: np.ndarray, appearance: Appearance, density: Residuals) -> None:
+        self.device, self.density, scale = stage.device, density, min(stage.level, len(appearance.steps) - 1)
+        self.step, self.means = float(appearance.steps[scale]), self.device.asarray(appearance.means[scale].T)
+        self.reliability = appearance.counts / np.diagonal(appearance.covariances[scale], axis1=1, axis2=2).T
         self.whitening = self.device.asarray(appearance.whitening[scale].transpose(1, 2, 0))
         where = points[appearance.cells.T.ravel()]
         near = stage.warp.to_moving(where)
@@ -85,21 +84,26 @@ class _Profiles(Evaluator):
     def corners(positions: Array) -> Array:
         return positions.reshape(len(positions), len(positions), -1)
 
+    def template(self, positions: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each sample lies in the moving space, its mean, and how far that can be relied on."""
+        reading, host = self.reader(self.corners(positions)), self.device.to_host
+        places = host(reading.middles[:, None] + self.reader.offsets * reading.normals[:, None])
+        return (
+            places.reshape(len(places), -1).T - self.site.frame[:-1, -1],
+            host(self.means).ravel(),
+            self.reliability.ravel(),
+        )
+
+    def _costs(self, residuals: Array) -> tuple[Array, Array | float]:
+        return self.density.costs((residuals**2).sum(axis=0), len(residuals), self.device)
+
     def whitened(self, profiles: Array) -> Array:
         return self.device.xp.einsum("abc,bc->ac", self.whitening, profiles)
 
-    def pulled(self, reading: LinearMap, residuals: Array) -> Array:
+    def pulled(self, reading: Reading, residuals: Array) -> Array:
         """The adjoint of the whitened profiles' derivative by the positions."""
         corners = reading.adjoint(self.device.xp.einsum("abc,ac->bc", self.whitening, residuals))
         return corners.reshape(len(corners), -1)
-
-    def _costs(self, residuals: Array) -> tuple[Array, Array | float]:
-        """Minus twice each profile's log density, and its derivative by the squared residual."""
-        squares = (residuals**2).sum(axis=0)
-        if self.dof is None:
-            return squares, 1.0
-        shape = self.dof + len(residuals)
-        return shape * self.device.xp.log1p(squares / self.dof), shape / (self.dof + squares)
 
     def _scored(self, positions: Array) -> tuple[float, Reading, Array, Array]:
         """With the whitened residuals and each profile's precision."""
@@ -122,7 +126,7 @@ class _Profiles(Evaluator):
 
 
 class _GaussNewton(Curvature):
-    def __init__(self, profiles: _Profiles, reading: LinearMap, roots: Array) -> None:
+    def __init__(self, profiles: _Profiles, reading: Reading, roots: Array) -> None:
         self.profiles, self.reading, self.roots, self.noise_shape = profiles, reading, roots, profiles.means.shape
 
     def apply(self, direction: Array) -> Array:
