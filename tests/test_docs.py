@@ -45,6 +45,12 @@ def test_the_parcellation_example_finds_its_halves():
     assert scope["found"].table["voxels"].tolist() == [160, 160]
 
 
+def test_the_segmentation_example_finds_its_oval():
+    scope = {}
+    exec(blocks("segmentation.md", "python")[0], scope)
+    assert scope["run"].summary["surface"]["volume_mm3"] == pytest.approx(np.pi * 21 * 11, rel=0.03)
+
+
 def test_the_yaml_example_is_valid(tmp_path):
     for name in ("exhale.nii.gz", "inhale.nii.gz"):
         (tmp_path / name).touch()

@@ -20,14 +20,15 @@ DEFAULTS = {
 }
 
 
-def _is_recipe(source: Any) -> bool:
+def is_recipe(source: Any) -> bool:
+    """Whether it says how to train a model."""
     return (
         "train" in source if isinstance(source, Mapping) else isinstance(source, Settings) and hasattr(source, "train")
     )
 
 
 def is_model(source: Any) -> bool:
-    if _is_recipe(source):
+    if is_recipe(source):
         return True
     if isinstance(source, str | os.PathLike):
         return os.fspath(source).lower().endswith((".h5", ".h5.json"))
@@ -49,7 +50,7 @@ def is_mesh(source: Any) -> bool:
 
 def _has_profiles(model: Any) -> bool:
     if not isinstance(model, str | os.PathLike):
-        return _is_recipe(model) or model.appearance is not None
+        return is_recipe(model) or model.appearance is not None
     import h5py
 
     from priorwarp.models.appearance import GROUP

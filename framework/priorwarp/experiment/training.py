@@ -1,13 +1,13 @@
 """Where an experiment's model comes from: a file, memory, or scans on which to train it first."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
-from priorwarp.experiment.kinds import is_model
+from priorwarp.experiment.kinds import is_model, is_recipe
 from priorwarp.plugin.component import OneOrMore, Settings, reject
 from priorwarp.plugin.parameters import InputFile, base_folder
 
@@ -42,7 +42,7 @@ class Training(Settings):
 
 
 def as_training(value: Any, otherwise: Callable[[Any], Any]) -> Any:
-    return Training.build(value) if isinstance(value, Mapping | Training) else otherwise(value)
+    return Training.build(value) if is_recipe(value) else otherwise(value)
 
 
 def _model_source(value: Any, as_file: Callable[[Any], Path]) -> Any:
