@@ -20,7 +20,8 @@ from priorwarp import (
     read_model,
 )
 from priorwarp.loops import Array
-from priorwarp_plugins.likelihoods._search import searched
+
+from ._search import searched
 
 LEARNT_SLOPE = 0.55
 """The curvature's share of the mean profile's slope. The image's own is mostly texture, which holds no surface in
