@@ -95,6 +95,8 @@ def _conclude(run: "Run") -> None:
                 click.echo(
                     f"Only {surface['matched']:.0%} of the fixed surface has a partner. The prior placed the rest."
                 )
+        if (size := surface["volume_mm3"]) is not None:
+            click.echo(f"Area: {size:,.1f} mm²." if run.fixed.dim == 2 else f"Volume: {size:,.1f} mm³.")
     else:
         before, after = (
             "none" if (r := found["correlation"][key]) is None else f"{r:.3f}" for key in ("before", "after")

@@ -9,10 +9,13 @@ import numpy as np
 from priorwarp.files.images import write_image
 from priorwarp.files.meshes import write_mesh
 from priorwarp.geometry.grid import transformed
+from priorwarp.geometry.image import Image
 from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.exploring import Exploration
 from priorwarp.inference.model import Model
 from priorwarp.results.fitted import FittedSurface
+from priorwarp.results.segmentation import segmented, volume
 from priorwarp.warning import warn
 
 _MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
@@ -44,9 +47,9 @@ def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
     return count
 
 
-def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple[FittedSurface, dict[str, Any]]:
+def fitted_surface(model: Model, warp: Warp, explored: Exploration | None) -> tuple[FittedSurface, dict[str, Any]]:
     """With its figures for the summary."""
-    sources, device = model.pyramid.sources, warp.device
+    sources, device, spread = model.pyramid.sources, warp.device, explored.vertex_spread if explored else None
     fixed, space = sources.fixed, sources.spaces[1] or sources.spaces[0]
     places = {
         "before": fixed.points,
@@ -61,8 +64,12 @@ def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple
     figures["flipped"] = _flipped(fixed, places["aligned"], places["after"])
     if (stretch := np.linalg.cond(warp.pose[:-1, :-1])) > MOST_STRETCH:
         warn(f"The pose stretches the mesh {stretch:.2g} times more one way than another. Is a part extra?")
+    shown = FittedSurface(fixed.mesh, aligned, fitted, None, None, spread)
     if sources.given[1] is None:
-        return FittedSurface(fixed.mesh, aligned, fitted, None, None, spread), figures
+        return shown, figures
+    if model.segmenter and isinstance(image := sources.given[1], Image):
+        figures["volume_mm3"] = volume(fixed, places["after"])
+        return segmented(shown, fixed, image, warp, explored.draws if explored else None), figures
     moving = sources.moving
     poses = {"before": np.eye(len(warp.pose)), "aligned": warp.pose}
     warps = {name: Warp.of_pose(pose, warp.control, device) for name, pose in poses.items()} | {"after": warp}
@@ -70,7 +77,7 @@ def fitted_surface(model: Model, warp: Warp, spread: np.ndarray | None) -> tuple
     figures["mean_mm"], figures["hausdorff_mm"] = ({name: found[n] for name, found in gaps.items()} for n in (0, 1))
     figures["matched"] = gaps["after"][2]
     distances = device.to_host(moving.nearest(device.asarray((places["after"] - moving.centre).T)).distances)
-    return FittedSurface(fixed.mesh, aligned, fitted, moving.mesh, distances, spread), figures
+    return replace(shown, moving=moving.mesh, distances=distances), figures
 
 
 def write_surface(folder: Path, shown: FittedSurface) -> None:
