@@ -98,19 +98,24 @@ class _Pair:
 
 
 def surface_pose(
-    fixed: Surface, moving: Surface, expected: Warp, pins: Pins | None = None, scales: Sequence[float] = (1.0,)
+    fixed: Surface,
+    moving: Surface,
+    expected: Warp,
+    pins: Pins | None = None,
+    scales: Sequence[float] = (1.0,),
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """For the fixed surface under the prior's mean: rigid, after the best of some scalings.
 
-    Landmarks too few to fix the turn help to choose among the poses.
+    Landmarks too few to fix the turn help to choose among the poses. With a `start`, there is no search.
     """
     found = []
     for scale in scales:
         pair, scaling = (
             _Pair(fixed, moving, expected, scale),
-            homogeneous(scale * np.eye(len(fixed.centre))) @ fixed.frame,
+            homogeneous(scale * np.eye(fixed.space.dim)) @ fixed.frame,
         )
-        poses = pair.starts()
+        poses = pair.starts() if start is None else (moving.frame @ start @ np.linalg.inv(fixed.frame))[None]
         for count, iterations, survivors in _ROUNDS:
             for _ in range(iterations):
                 poses, misfits = pair.improved(poses, count)

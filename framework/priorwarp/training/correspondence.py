@@ -65,7 +65,7 @@ def _upright(reference: Mesh, target: Mesh, dim: int, device: Device) -> Mesh:
     space = space_around(reference, dim == 2)
     fixed, moving = Surface(reference, space, device), Surface(target, space, device)
     still = Warp.of_pose(np.eye(dim + 1), space.grid, device)
-    pose = surface_pose(fixed, moving, still, homogeneous(np.eye(dim), moving.centre - fixed.centre))
+    pose = surface_pose(fixed, moving, still, start=homogeneous(np.eye(dim), moving.centre - fixed.centre))
     return replace(reference, points=transformed(pose, fixed.points))
 
 
