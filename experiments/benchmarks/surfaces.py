@@ -79,7 +79,7 @@ def femur(data):
         points, seconds = ours(fixed, moving, *options)
         yield f"Femur, {name}", f"mean {distances(points, fixed.cells, moving)[0]:.2f} mm, {seconds:.1f} s"
     priorwarp.register(model, moving)
-    for sampler in ("map", {"type": "hmc", "warmup": 50, "draws": 300}):
+    for sampler in ("map", {"type": "hmc", "warmup": 50, "draws": 500}):
         start = time.perf_counter()
         posterior = priorwarp.register(model, moving, sampler=sampler).summary["posterior"]
         text = f"{time.perf_counter() - start:.1f} s"
