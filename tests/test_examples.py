@@ -11,6 +11,7 @@ import beans
 import priorwarp
 import scenes
 from priorwarp.phantom import true_map
+from stand_in import StandIn
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 NAMES = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
@@ -32,7 +33,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("regions", "segmentation")])
 def test_it_recovers_the_map(folder, name):
-    run = priorwarp.run(folder / f"{name}.yaml")
+    run = priorwarp.run(folder / f"{name}.yaml", overrides={"backend": StandIn()} if name == "gpu" else {})
     assert scenes.error(run, true_map, PROBES) < LIMITS.get(name, 1.2)
     assert not run.summary["warnings"]
 

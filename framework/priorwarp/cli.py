@@ -8,19 +8,17 @@ import logging
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import priorwarp
 from priorwarp import options as shared
 from priorwarp.cohorts import cli as cohorts
-from priorwarp.errors import PriorwarpError
+from priorwarp.errors import PriorwarpError, expected_one_of
 from priorwarp.models.cli import model
 from priorwarp.regions import cli as regions
-
-if TYPE_CHECKING:
-    from priorwarp.results.stored import Run
+from priorwarp.results.terminal import conclude
 
 _PATH = click.Path(path_type=Path)
 _overwrite, _set = shared.overwrite, shared.overrides
@@ -65,49 +63,6 @@ def _unused(name: str) -> Path:
     return next(path for path in map(Path, names) if not path.exists())
 
 
-def _account(posterior: dict[str, Any]) -> None:
-    click.echo(
-        "Posterior: {chains} × {draws:,} draws by {sampler}. Positions are uncertain by {spread_mm[median]:.2g} mm "
-        "(median standard deviation).".format(**posterior)
-    )
-    if rates := [f"{name} {rate:.0%}" for name, rate in posterior["acceptance"].items() if rate is not None]:
-        divergences = f" Divergences: {posterior['divergences']}." if "divergences" in posterior else ""
-        click.echo(f"Accepted: {', '.join(rates)}.{divergences}")
-    if not posterior["converged"]:
-        click.echo(f"FAILED to converge: {'; '.join(posterior['problems'])}.")
-    elif figures := posterior["mixing"].values():
-        ess = min(min(each["ess_bulk"], each["ess_tail"]) for each in figures)
-        click.echo(f"Converged: R-hat at most {max(each['rhat'] for each in figures):.3f}, ESS at least {ess:.0f}.")
-
-
-def _conclude(run: "Run") -> None:
-    found, prior, landmarks = (run.summary[key] for key in ("diagnostics", "prior", "landmarks"))
-    if prior and (share := prior["variance_left_out"]) is not None:
-        click.echo(f"Prior: {prior['coefficients']:,} coefficients, which leave out {share:.1%} of its variance.")
-    if landmarks:
-        click.echo("Landmarks: {before:.2f} mm apart before, {after:.2f} mm after.".format(**landmarks["mean_mm"]))
-    if surface := run.summary["surface"]:
-        if surface["mean_mm"]:
-            click.echo(
-                "Mean distance: {aligned:.3g} mm once aligned, {after:.3g} mm after.".format(**surface["mean_mm"])
-            )
-            if surface["matched"] < 0.95:
-                click.echo(
-                    f"Only {surface['matched']:.0%} of the fixed surface has a partner. The prior placed the rest."
-                )
-        if (size := surface["volume_mm3"]) is not None:
-            click.echo(f"Area: {size:,.1f} mm²." if run.fixed.dim == 2 else f"Volume: {size:,.1f} mm³.")
-    else:
-        before, after = (
-            "none" if (r := found["correlation"][key]) is None else f"{r:.3f}" for key in ("before", "after")
-        )
-        correlation = f"Correlation: {before} before, {after} after. " if "moving" in run.summary["images"] else ""
-        click.echo(f"{correlation}Folded voxels: {found['folded_voxels']}.")
-    if posterior := run.summary["posterior"]:
-        _account(posterior)
-    click.echo(f"Report: {run.report}")
-
-
 @commands.command()
 @click.option("-o", "--output", type=_PATH, help="The run folder.  [default: priorwarp-demo]")
 @_overwrite
@@ -140,7 +95,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.pass_obj
 def register(progress: bool, **options: Any) -> None:
     """Register two images or meshes, 2-D or 3-D, with the default experiment."""
-    _conclude(priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None}))
+    conclude(priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None}))
 
 
 @commands.command()
@@ -155,7 +110,7 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
     options["overrides"] += ("uncertainty=true",) * bool(uncertainty)
     done = priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options)
     if isinstance(done, priorwarp.Run):
-        _conclude(done)
+        conclude(done)
     else:
         regions.conclude(done) if isinstance(done, priorwarp.Parcellation) else cohorts.conclude(done)
 
@@ -206,6 +161,23 @@ def plugins(as_json: bool) -> None:
     found = priorwarp.plugins()
     lines = (f"{kind + ':':<13}{', '.join(names) or '(none)'}" for kind, names in found.items())
     click.echo(json.dumps(found) if as_json else "\n".join(lines))
+
+
+@commands.command("check-backend")
+@click.argument("images", metavar="[FIXED MOVING]", nargs=2, required=False, type=_PATH)
+@click.option("--backend", metavar="NAME", default="cupy", show_default=True, help="The one to check.")
+@click.option("--labels", nargs=2, type=_PATH, help="The two images' label maps, for Dice.")
+@click.option("--side", type=click.IntRange(24, 1024), default=160, help="Of the pair that is made without images.")
+def check_backend(backend: str, images: tuple[Path, Path] | None, **options: Any) -> None:
+    """Compare a back end with the CPU's, and time both."""
+    if backend not in (names := priorwarp.plugins()["backends"]):
+        raise click.ClickException(f"--backend: {expected_one_of(backend, names)}")
+    if options["labels"] and not images:
+        raise click.UsageError("--labels needs the images too.")
+    try:
+        priorwarp.testing.check_backend(backend, images, say=click.echo, **options)
+    except (AssertionError, ModuleNotFoundError) as error:
+        raise click.ClickException(str(error)) from error
 
 
 commands.add_command(model)

@@ -46,7 +46,7 @@ _CLASSES = {
     },
     "samplers": {"map": "MAP", "laplace": "Laplace", "mh": "MetropolisHastings", "hmc": "HMC", "gibbs": "Gibbs"},
     "transforms": {"displacement": "Displacement", "velocity": "Velocity"},
-    "backends": {"cpu": "CPU"},
+    "backends": {"cpu": "CPU", "cupy": "CuPy"},
 }
 
 

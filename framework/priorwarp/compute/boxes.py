@@ -147,8 +147,8 @@ class BoxTree:
         """The cells' corners and the nodes' boxes, with the vertices at these points."""
         xp, corners = self.device.xp, self._lifted(points).take(self.vertices, axis=1)
         boxes, width = xp.zeros((2, 3, 2 * self.leaves), np.float32), self.leaves
-        for side, choose in zip(boxes, (xp.minimum, xp.maximum), strict=True):
-            side[:, width:] = choose.reduce(corners.reshape(3, -1, width), axis=1)
+        for side, over, choose in zip(boxes, (xp.min, xp.max), (xp.minimum, xp.maximum), strict=True):
+            side[:, width:] = over(corners.reshape(3, -1, width), axis=1)
             for first in (width >> level for level in range(1, width.bit_length())):
                 children = side[:, 2 * first : 4 * first]
                 choose(children[:, ::2], children[:, 1::2], out=side[:, first : 2 * first])

@@ -32,6 +32,9 @@ class Warp:
         control = fixed.corners()
         return cls(pose, control, device.zeros((control.dim, *control.shape)), device)
 
+    def on_host(self) -> "Warp":
+        return Warp(self.pose, self.control, self.device.to_host(self.displacement), self.device.host)
+
     def nodes(self, frame: np.ndarray, less: np.ndarray | None = None) -> Array:
         """`frame` φ(x) - `less` x at the control nodes, for homogeneous matrices. Components come first.
 

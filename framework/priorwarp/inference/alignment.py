@@ -145,7 +145,8 @@ def _check_placed(sources: Sources) -> None:
 def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
     from priorwarp.inference.icp import surface_pose
 
-    fixed, moving = model.pyramid.sources.fixed, model.pyramid.sources.moving
+    sources = model.pyramid.sources.on_host
+    fixed, moving = sources.fixed, sources.moving
     if pins and pins.fixes_the_turn:
         return pins.pose
     ratio = size_of(moving.mesh, model.domain.dim) / size_of(fixed.mesh, model.domain.dim)
@@ -153,7 +154,7 @@ def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
         raise InputError(f"{moving.name} is {ratio:.3g} times the size of {fixed.name}. Are both in millimetres?")
     # Only distances both ways draw a surface out to the other's size, and a cloud gives one way. It may also be a part.
     may_scale = model.freedom == "affine" and fixed.has_cells != moving.has_cells
-    pose = surface_pose(fixed.refined, moving.refined, expected, pins, (1.0, ratio) if may_scale else (1.0,))
+    pose = surface_pose(fixed.refined, moving.refined, expected.on_host(), pins, (1.0, ratio) if may_scale else (1.0,))
     if (degrees := turn_in_degrees(pose)) > TURNED:
         is_flip = len(pose) == 4 and turn_in_degrees(np.diag([-1, -1, 1, 1]) @ pose) < 20
         hint = "One may be RAS and the other LPS." if is_flip else "See the report."

@@ -22,12 +22,12 @@ from priorwarp.sampling.metric import fitted_metric
 
 def _times(matrices: Array, vectors: Array, device: Device) -> Array:
     """Each node's matrix (dim, dim, ...) times its vector (dim, ...)."""
-    out, einsum = device.empty(vectors.shape), device.xp.einsum
-    device.in_parts(
-        lambda part: einsum("ab...,b...->a...", matrices[:, :, part], vectors[:, part], out=out[:, part]),
-        vectors.shape[1],
-        matrices.size,
-    )
+    out = device.empty(vectors.shape)
+
+    def multiply(part: slice) -> None:
+        out[:, part] = device.xp.einsum("ab...,b...->a...", matrices[:, :, part], vectors[:, part])
+
+    device.in_parts(multiply, vectors.shape[1], matrices.size)
     return out
 
 
@@ -46,7 +46,7 @@ class _NodeMatrices:
     def raised(self, exponent: float, gain: float = 1.0, plus: float = 0.0) -> Array:
         """(plus I + gain W) ** exponent."""
         dim, result = self.shape[0], self.device.zeros(self.shape)
-        result[range(dim), range(dim)] = plus**exponent
+        result.reshape(dim * dim, -1)[:: dim + 1] = plus**exponent
         scaled = self.vectors * ((plus + gain * self.values) ** exponent)[:, None]
         result.reshape(dim, dim, -1)[:, :, self.used] = (scaled @ self.vectors.swapaxes(1, 2)).T
         return result
@@ -57,7 +57,8 @@ class _Coarse(Information):
 
     def __init__(self, exact: Linearised, field: FieldModel, grid: Grid, stiffness: Array) -> None:
         self.device, self.to_steps, control = field.device, field.to_steps, field.control
-        self.factor, self.kept = field.prior.factor.coarsened(grid.spacing)
+        self.factor, kept = field.prior.factor.coarsened(grid.spacing)
+        self.kept = self.device.xp.asarray(kept)
         if self.factor.size == field.prior.factor.size:
             grid = control
         self.basis, self.pose = self.factor.on(grid, self.device), exact.point.pose_shifts()
@@ -84,7 +85,7 @@ class _Coarse(Information):
         return self._pulled(_times(self.stiffness, change, self.device))
 
     def draw(self, rng: np.random.Generator) -> Position:
-        white = self.device.asarray(rng.standard_normal(self.roots.shape[1:], np.float32))
+        white = self.device.normal(rng, self.roots.shape[1:])
         return self._pulled(_times(self.roots, white, self.device))
 
 
@@ -118,7 +119,7 @@ class Banded(Simplified):
         return mix(self.field.to_steps, self.smooth.apply(change["coefficients"]), self.device)
 
     def _fine_field(self, rng: np.random.Generator) -> Array:
-        white = self.device.asarray(rng.standard_normal(self.field.prior.factor.size, np.float32))
+        white = self.device.normal(rng, (self.field.prior.factor.size,))
         white[self.coarse.kept] = 0
         return self.field.change(white)
 

@@ -74,7 +74,7 @@ class _Observer:
         self.point, self.unit, grid = posterior.at(mode), float(model.domain.spacing.min()), model.domain
         self.to_vertices = None
         if model.pyramid.sources.has_mesh:
-            surface = model.pyramid.sources.fixed
+            surface = model.pyramid.sources.on_host.fixed
             nodes = surface.points[surface.sample(PROBES)[0]]
             self.to_vertices = interpolation(posterior.control, surface.points, self.device)
         else:
@@ -102,10 +102,10 @@ class _Observer:
         if "noise" in recorded:
             levels = zip(self.posterior.noises.values(), recorded["noise"], strict=True)
             recorded["noise"] = np.array([noise.median * math.exp(noise.spread * white) for noise, white in levels])
-        streamed = {"change": host(change)} | {name: host(block) for name, block in position.items() if self.is_markov}
+        streamed = {"change": change} | (position if self.is_markov else {})
         if self.to_vertices:
-            streamed["vertices"] = host(self.to_vertices.apply(change))
-        return Observation(recorded, streamed, lambda: streamed["change"].astype(np.float16))
+            streamed["vertices"] = self.to_vertices.apply(change)
+        return Observation(recorded, streamed, lambda: host(change.astype(np.float16)))
 
 
 def explore(
@@ -142,6 +142,6 @@ def explore(
             for name, variances in chains.variances.items()
             if name not in mode
         }
-        draws = Draws.of(chains.samples, device.to_host(less), to_steps, spreads["change"], device)
+        draws = Draws.of(chains.samples, device.to_host(less), to_steps, spreads["change"], device.host)
     chains = replace(chains, samples=[], means={}, variances={})
     return fit, Exploration(chains, draws, observer.probes, spreads.get("vertices"), checkpoints)

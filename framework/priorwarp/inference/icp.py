@@ -10,6 +10,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pinning import Pins
 from priorwarp.inference.pose import turn_in_degrees
+from priorwarp.inference.search import rotations
 
 _ROUNDS = ((40, 5, 6), (100, 6, 2), (250, 6, 1))
 """Points on each surface, iterations, and how many starts go on."""
@@ -26,14 +27,6 @@ def _axes(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _turns(dim: int) -> list[np.ndarray]:
-    """Those of a cube onto itself, or twelve in 2-D."""
-    if dim == 2:
-        return [np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]]) for a in np.arange(12) * np.pi / 6]
-    choices = itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3))
-    return [turn for order, signs in choices if np.linalg.det(turn := np.eye(3)[list(order)] * signs) > 0]
-
-
 class _Pair:
     """Poses here take the fixed surface's centred coordinates to the moving one's, and come stacked."""
 
@@ -45,7 +38,7 @@ class _Pair:
     def starts(self) -> np.ndarray:
         (fixed, moving), (own, other), dim = self.surfaces, self.points, len(self.surfaces[0].centre)
         before, after, middle = _axes(own, fixed.shares), _axes(other, moving.shares), fixed.shares @ own
-        turns = [np.eye(dim), *(after @ turn @ before.T for turn in _turns(dim))]
+        turns = [np.eye(dim), *(after @ turn @ before.T for turn in rotations(dim))]
         centres = [middle]
         if any(each.is_partial or not each.has_cells for each in self.surfaces):
             # One may be a part of the other, which then lies towards an end of it.

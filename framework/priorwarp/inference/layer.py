@@ -70,6 +70,10 @@ class Layer:
         """How many voxels have data."""
         return self.grid.size if self.weight is None else self.device.total(self.weight)
 
+    def on_host(self) -> "Layer":
+        values, weight = (None if each is None else self.device.to_host(each) for each in (self.values, self.weight))
+        return replace(self, values=values, weight=weight, device=self.device.host)
+
     def _coarser(self, spacing: float) -> Grid:
         ratio, shape = spacing / self.grid.spacing, self.grid.shape
         return self.grid.resized(

@@ -71,10 +71,10 @@ class Linearised(Information):
         return result | ({"noise": self.noise**0.5 * whites[-1]} if self.noise.size else {})
 
     def draw(self, rng: np.random.Generator) -> Position:
-        return self._coloured([self.device.asarray(rng.standard_normal(shape, np.float32)) for shape in self.shapes])
+        return self._coloured([self.device.normal(rng, shape) for shape in self.shapes])
 
     def root(self, weights: Array) -> Position:
-        parts = self.device.xp.split(weights, np.cumsum([math.prod(shape) for shape in self.shapes[:-1]], dtype=int))
+        parts = self.device.xp.split(weights, np.cumsum([math.prod(shape) for shape in self.shapes[:-1]]).tolist())
         return self._coloured([part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)])
 
     @functools.cached_property

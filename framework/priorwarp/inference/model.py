@@ -15,6 +15,7 @@ from priorwarp.factors.factor import Factor
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.pairs import Pairs
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.hosting import evaluator_of
 from priorwarp.inference.pinning import STRAY
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.pyramid import Pyramid
@@ -86,7 +87,7 @@ class Model:
         lacking = [each for each in self.likelihoods if each.needs_moving and need not in each.provides]
         if lacking:
             stage = self.pyramid.stage(self.pyramid.coarsest, warp)
-            if any(isinstance(each.bind(stage).site.where, Grid) for each in lacking):
+            if any(isinstance(evaluator_of(each, stage).site.where, Grid) for each in lacking):
                 able.append(Likelihood.build("ncc"))
         return able
 

@@ -10,6 +10,7 @@ from priorwarp.compute.linear import LinearMap, mix
 from priorwarp.compute.sampling import interpolation, lattice
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.hosting import evaluator_of
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.likelihood import Evaluator, Likelihood, Noise
@@ -87,11 +88,11 @@ class Posterior(Target):
         frees_noise: bool = False,
     ) -> None:
         self.device, self.pose, self.field, self.stage = stage.device, pose, field, stage
-        self.spaces, self.sources = stage.spaces, stage.given
+        self.spaces, self.sources = stage.spaces, stage.given and stage.given.on_host
         self.guide: Posterior | None = None
         """If set, its curvature stands for this one's."""
         self.control = field.control if field else stage.warp.control
-        self.terms = [(likelihood.weight, likelihood.bind(stage)) for likelihood in likelihoods]
+        self.terms = [(likelihood.weight, evaluator_of(likelihood, stage)) for likelihood in likelihoods]
         levels = [evaluator.noise for _, evaluator in self.terms if frees_noise]
         self.noises = {term: noise for term, noise in enumerate(levels) if isinstance(noise, Noise)}
         self.indices = lattice(self.control.shape, np.eye(self.control.dim + 1), self.device)

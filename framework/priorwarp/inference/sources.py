@@ -84,6 +84,12 @@ class Sources:
         """`layers` say where images have data."""
         self.given, self.spaces, self.device, self.layers = given, spaces, device, layers
 
+    @functools.cached_property
+    def on_host(self) -> "Sources":
+        if (host := self.device.host) is self.device:
+            return self
+        return Sources(self.given, self.spaces, host, [layer.on_host() for layer in self.layers])
+
     def _surface(self, side: int) -> Surface:
         from priorwarp.geometry.outline import outline
 

@@ -19,6 +19,11 @@ class Device(ABC):
     xp: Any
     """The array namespace: NumPy, or one that imitates it."""
 
+    @property
+    def host(self) -> "Device":
+        """The one whose arrays are NumPy's, for work that stays on the processor."""
+        return self
+
     def asarray(self, values: Any) -> Array:
         return self.xp.ascontiguousarray(self.xp.asarray(values, dtype=np.float32))
 
@@ -27,6 +32,14 @@ class Device(ABC):
 
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return self.xp.zeros(shape, dtype=np.float32)
+
+    def normal(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Standard normal numbers, which the generator alone decides."""
+        return self.asarray(rng.standard_normal(shape, np.float32))
+
+    def held_bytes(self) -> float | None:
+        """How much memory it holds, if it has memory of its own."""
+        return None
 
     def concatenate(self, vectors: Sequence[Array]) -> Array:
         return self.xp.concatenate(vectors, out=self.empty((sum(vector.size for vector in vectors),)))

@@ -81,6 +81,8 @@ class Likelihood(Component):
     """Which of "gradient" and "curvature" its evaluators have."""
     needs_moving: ClassVar[bool] = True
     """Whether it reads the moving image's values, or the moving surface."""
+    is_portable: ClassVar[bool] = False
+    """Whether its evaluators use only `device.xp` and loops. If not, they get copies. It is not inherited."""
     reads_meshes: ClassVar[bool] = False
     """Whether it reads the stage's `sources`. If not, it cannot compare meshes."""
     segments: ClassVar[bool] = False

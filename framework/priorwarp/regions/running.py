@@ -132,7 +132,8 @@ def run_parcellation(
     start, tasks = time.perf_counter(), Progress(progress)
     if folder:
         check_target(folder, overwrite, input_files(experiment))
-    with started(experiment) as (device, warnings):
+    with started(experiment) as (chosen, warnings):
+        device = chosen.host
         with tasks.task("Reading") as advance:
             ids = experiment.ids or default_ids(experiment.fields)
             groups = None if experiment.groups is None else groups_of(ids, experiment.groups)

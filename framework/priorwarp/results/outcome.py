@@ -46,7 +46,7 @@ class Outcome:
             return None
         from priorwarp.results.surface import fitted_surface
 
-        return fitted_surface(self.model, self.fit.warp, self.exploration)
+        return fitted_surface(self.model, self.fit.warp.on_host(), self.exploration)
 
     def _posterior(self) -> dict[str, Any] | None:
         if self.exploration is None:

@@ -25,7 +25,7 @@ MOST_FLIPPED, MOST_STRETCH = 0.005, 1.5
 
 def _gaps(model: Model, warp: Warp, count: int) -> tuple[float, float, float]:
     """The mean and the largest distance that has a partner, both ways, and the share of the fixed surface that has."""
-    sources, slack = model.pyramid.sources, 2 * model.pyramid.finest.min()
+    sources, slack = model.pyramid.sources.on_host, 2 * model.pyramid.finest.min()
     fixed, moving = sources.fixed.refined, sources.moving.refined
     moved = fixed.device.asarray((warp.to_moving(fixed.points) - moving.centre).T), moving.vertices
     ways = [fixed.partnered(moving, count, moved, slack), moving.partnered(fixed, count, moved[::-1], slack)]
@@ -49,7 +49,7 @@ def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
 
 def fitted_surface(model: Model, warp: Warp, explored: Exploration | None) -> tuple[FittedSurface, dict[str, Any]]:
     """With its figures for the summary."""
-    sources, device, spread = model.pyramid.sources, warp.device, explored.vertex_spread if explored else None
+    sources, device, spread = model.pyramid.sources.on_host, warp.device, explored.vertex_spread if explored else None
     fixed, space = sources.fixed, sources.spaces[1] or sources.spaces[0]
     places = {
         "before": fixed.points,

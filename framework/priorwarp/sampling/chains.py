@@ -17,12 +17,12 @@ from priorwarp.sampling.checkpoints import Checkpoints
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What one draw shows, as host arrays."""
+    """What one draw shows."""
 
     recorded: Arrays
-    """Small quantities, of which every draw is kept."""
+    """Small quantities on the host, of which every draw is kept."""
     streamed: Arrays = field(default_factory=dict)
-    """Large ones, of which only the mean and the variance are. They should be measured from near their mean."""
+    """Large ones on the device, of which only the mean and the variance are. They should lie near zero."""
     sample: Callable[[], np.ndarray] | None = None
     """Called for the few draws that are kept whole."""
 
@@ -42,7 +42,8 @@ class Chains:
 class _Tally:
     """One chain's results so far, as groups of named arrays."""
 
-    def __init__(self, draws: int, keep: int) -> None:
+    def __init__(self, draws: int, keep: int, device: Device) -> None:
+        self.device = device
         self.draws, self.kept = draws, {(n + 1) * draws // min(keep, draws) - 1 for n in range(min(keep, draws))}
         self.groups: dict[str, Arrays] = {name: {} for name in ("recorded", "statistics", "sums", "squares", "samples")}
 
@@ -58,11 +59,21 @@ class _Tally:
         for name, array in seen.streamed.items():
             if name not in sums:
                 # Single precision is twice as quick, and loses nothing over a few draws.
-                sums[name], squares[name] = np.zeros((2, *array.shape), np.float32 if self.draws <= 256 else float)
+                precision = np.float32 if self.draws <= 256 else float
+                sums[name], squares[name] = self.device.xp.zeros((2, *array.shape), precision)
             sums[name] += array
             squares[name] += array * array
         if seen.sample and draw in self.kept:
             self.groups["samples"][str(draw)] = seen.sample()
+
+    def _moved(self, groups: dict[str, Arrays], move: Callable[[Any], Any]) -> dict[str, Arrays]:
+        return groups | {group: {name: move(a) for name, a in groups[group].items()} for group in ("sums", "squares")}
+
+    def saved(self) -> dict[str, Arrays]:
+        return self._moved(self.groups, self.device.to_host)
+
+    def restore(self, groups: dict[str, Arrays]) -> None:
+        self.groups = self._moved(self.groups | groups, self.device.xp.asarray)
 
 
 def _joined(tallies: list[dict[str, Arrays]], draws: int, keep: int) -> Chains:
@@ -101,13 +112,16 @@ def run_chains(
     streams = np.random.SeedSequence(seed).spawn(sampler.chains)
 
     def chain(number: int, report: Advance) -> dict[str, Arrays]:
-        rng, tally = np.random.default_rng(streams[number]), _Tally(sampler.draws, math.ceil(keep / sampler.chains))
+        rng, tally = (
+            np.random.default_rng(streams[number]),
+            _Tally(sampler.draws, math.ceil(keep / sampler.chains), device),
+        )
         state, done, due = first, 0, time.monotonic() + sampler.checkpoint
         if checkpoints and (found := checkpoints.read(number)):
             place = found.pop("place")
             state, done = sampler.restored(first, found.pop("state", {})), int(place["done"])
             rng.bit_generator.state = json.loads(str(place["rng"]))
-            tally.groups |= found
+            tally.restore(found)
         while done < steps:
             state, statistics = sampler.step(rng, state)
             if (draw := done - (steps - sampler.draws)) >= 0:
@@ -117,8 +131,8 @@ def run_chains(
             now = time.monotonic()
             if checkpoints and now >= (began + sampler.checkpoint if done == steps else due):
                 place = {"done": np.array(done), "rng": np.array(json.dumps(rng.bit_generator.state))}
-                checkpoints.write(number, {"place": place, "state": sampler.saved(state), **tally.groups})
+                checkpoints.write(number, {"place": place, "state": sampler.saved(state), **tally.saved()})
                 due = time.monotonic() + sampler.checkpoint
-        return tally.groups
+        return tally.saved()
 
     return _joined(device.apart(chain, sampler.chains, advance), sampler.draws, keep)

@@ -54,7 +54,7 @@ class Metric(ABC):
         """Of M, or an estimate of it."""
 
     def white(self, rng: np.random.Generator) -> Array:
-        return self.layout.device.asarray(rng.standard_normal(self.layout.size, np.float32))
+        return self.layout.device.normal(rng, (self.layout.size,))
 
     def solved(self, gradient: Array) -> Array:
         """M⁻¹ gradient."""

@@ -7,6 +7,7 @@ if find_spec("hypothesis") is None:
         "priorwarp.testing needs Hypothesis. Install it with: pip install 'priorwarp[testing]'", name="hypothesis"
     )
 
+from priorwarp.testing.backends import check_backend
 from priorwarp.testing.covariances import check_batching, check_positive_semidefinite, check_symmetry
 from priorwarp.testing.factors import check_adjoint, check_factor, check_factor_adjoints
 from priorwarp.testing.geometry import LAYOUTS, grids, point_sets
@@ -31,6 +32,7 @@ __all__ = [
     "SkewedTarget",
     "bundled_kernels",
     "check_adjoint",
+    "check_backend",
     "check_batching",
     "check_factor",
     "check_factor_adjoints",

@@ -9,6 +9,7 @@ import numpy as np
 from priorwarp.geometry.grid import homogeneous
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.hosting import evaluator_of
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Scales
 from priorwarp.inference.sources import Sources
@@ -109,7 +110,7 @@ def _check_on(likelihood: Likelihood, images: tuple[Image, Image], device: Devic
     first, second = (Image((each.data > np.median(each.data)).astype(np.uint8), each.affine) for each in images)
     still = Warp.of_pose(np.eye(grid.dim + 1), grid, device)
     stage = Stage(fixed, moving, still, spaces, given=Sources((first, second), spaces, device))
-    evaluator, provides = likelihood.resolved(Scales.of(grid)).bind(stage), likelihood.provides
+    evaluator, provides = evaluator_of(likelihood.resolved(Scales.of(grid)), stage), likelihood.provides
     watch = Watch(f"{type(likelihood).__name__} in {grid.dim}-D", device)
     start = device.to_host(stage.positions(evaluator.site))
     at = start + rng.uniform(-0.3, 0.3, start.shape)
@@ -132,7 +133,7 @@ def check_likelihood(
     dims: Sequence[int] = (2, 3),
     images: tuple[Image, Image] | None = None,
     seed: int = 0,
-    backend: str = "cpu",
+    backend: Any = "cpu",
 ) -> None:
     """Raise `CheckFailure` unless a likelihood's density is pure, and all that it `provides` agrees with it.
 

@@ -95,7 +95,7 @@ def check_prior(
     domain: Grid | None = None,
     draws: int = 1000,
     seed: int = 0,
-    backend: str = "cpu",
+    backend: Any = "cpu",
 ) -> None:
     """Raise `CheckFailure` unless a prior's draws, density and gradient belong to one continuous distribution.
 

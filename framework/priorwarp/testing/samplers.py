@@ -38,7 +38,7 @@ class _Steep(SkewedTarget):
 
 
 @contextlib.contextmanager
-def _started(backend: str, name: str) -> Iterator[Device]:
+def _started(backend: Any, name: str) -> Iterator[Device]:
     with Backend.build(backend).start() as device:
         try:
             yield device
@@ -80,7 +80,7 @@ def check_proposal(
     spaces: tuple[Space, Space | None] | None = None,
     moves: int = 2000,
     seed: int = 0,
-    backend: str = "cpu",
+    backend: Any = "cpu",
 ) -> None:
     """Raise `CheckFailure` unless a proposal changes only its blocks, and its ratio gives detailed balance.
 
@@ -144,7 +144,7 @@ def sampled(sampler: PosteriorSampler, target: KnownTarget, seed: int = 0) -> np
 
 
 def check_sampler(
-    sampler: Any, *, blocks: Mapping[str, int] = BLOCKS, draws: int = 500, seed: int = 0, backend: str = "cpu"
+    sampler: Any, *, blocks: Mapping[str, int] = BLOCKS, draws: int = 500, seed: int = 0, backend: Any = "cpu"
 ) -> None:
     """Raise `CheckFailure` unless a sampler repeats under a seed and recovers a Gaussian, or an optimiser its mode.
 

@@ -7,6 +7,7 @@ class Landmarks(Likelihood, LandmarkFiles, Residuals):
     """Π N(moving point; φ(fixed point), its noise), under the whole map φ: exact for either transform."""
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+    is_portable: ClassVar[bool] = True
     needs_moving: ClassVar[bool] = False
 
     def bind(self, stage: Stage) -> Evaluator:

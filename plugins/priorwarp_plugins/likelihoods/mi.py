@@ -17,6 +17,7 @@ class MI(Likelihood):
     """
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+    is_portable: ClassVar[bool] = True
 
     bins: Annotated[int, pydantic.Field(ge=8, le=256)] = 32
     """For each image. Levels with few voxels use fewer."""

@@ -25,6 +25,7 @@ class NCC(Likelihood):
     """
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+    is_portable: ClassVar[bool] = True
 
     window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] = 6
     """The window's width in voxels of each level, or "global" for one window over the whole image."""

@@ -27,6 +27,7 @@ class SignedDistance(Likelihood, Residuals):
     """D_moving(φ(x)) ~ N(D_fixed(x), noise²), where D is the distance to a closed surface, and negative within it."""
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+    is_portable: ClassVar[bool] = True
     reads_meshes: ClassVar[bool] = True
 
     at: Literal["band", "vertices"] = "band"

@@ -26,6 +26,7 @@ class SSD(Likelihood, Residuals):
     """exp(-Σ (fixed - warped)² / 2 noise²), for images with the same intensities."""
 
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
+    is_portable: ClassVar[bool] = True
 
     noise: Positive | None = None
     """A standard deviation, in the images' units. By default, the residuals' at the start of each stage."""
