@@ -55,7 +55,9 @@ def test_a_run_ends_where_the_cpus_does(name, tmp_path):
     assert scenes.error(ours, theirs.to_moving, points) < (2 if name in ("hmc", "mh", "closest_point") else 0.2)
 
 
-def test_the_check_for_a_gpu_runs():
+def test_the_check_for_a_gpu_runs(monkeypatch):
+    # Its hmc is slow on the stand-in, and other tests run hmc there.
+    monkeypatch.setattr("priorwarp.testing.backends._SAMPLERS", ("map", "laplace"))
     said = []
     check_backend(StandIn(), side=24, say=said.append)
     assert [line.split(":")[0] for line in said[-3:]] == ["Registration", "Gradient", "Laplace draw"]

@@ -10,11 +10,12 @@ log = logging.getLogger("priorwarp")
 _collected: ContextVar[list[str]] = ContextVar("warnings")
 
 
-def warn(text: str) -> None:
+def warn(text: str, *, is_logged: bool = True) -> None:
+    """Without `is_logged` it is only kept, for one that has been seen already."""
     collected = _collected.get([])
     if text not in collected:
         collected.append(text)
-        log.warning("%s", text)
+        log.log(logging.WARNING if is_logged else logging.DEBUG, "%s", text)
 
 
 @contextlib.contextmanager

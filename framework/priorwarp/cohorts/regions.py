@@ -84,11 +84,11 @@ def find_regions(
     fields = [folder / "subjects" / subject.folder_name / "velocity.nii.gz" for subject in subjects]
     experiment = _experiment(cohort, fields=fields, ids=[s.id for s in subjects], groups=_groups(subjects), **shown)
     key = tasks.digest(tasks.settings_key(experiment.describe() | {"fields": None}), *map(keys.get, subjects))
-    if not tasks.is_current(output, key):
+    if not (is_old := tasks.is_current(output, key)):
         (output / tasks.KEY).unlink(missing_ok=True)
         run_parcellation(experiment, output, True, progress)
         (output / tasks.KEY).write_text(key, encoding="utf-8")
     summary = read_summary(output) or {}
     for text in summary["warnings"]:
-        warn(f"In the regions: {text}")
+        warn(text, is_logged=is_old)
     return {"count": summary["regions"], "groups": summary["groups"], "converged": summary["posterior"]["converged"]}

@@ -29,6 +29,7 @@ from priorwarp.testing.search import CheckFailure
 
 _CPU = {"type": "cpu", "threads": 2}
 _LIKELIHOODS = ("ssd", "ncc", "mi")
+_SAMPLERS = ("map", "laplace", {"type": "hmc", "chains": 2, "warmup": 50})
 _MOST_DRAWN = 300**3
 """Voxels. Larger pairs are only registered."""
 
@@ -154,7 +155,7 @@ def check_backend(
     for name in _LIKELIHOODS:
         check_likelihood(name, backend=backend)
     check_prior("gaussian_process", draws=200, backend=backend)
-    for sampler in ("map", "laplace", {"type": "hmc", "chains": 2, "warmup": 50}):
+    for sampler in _SAMPLERS:
         check_sampler(sampler, backend=backend)
     say("The kit's checks pass.")
     pair = (read_image(images[0]), read_image(images[1])) if images else made_pair(side)
