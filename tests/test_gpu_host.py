@@ -119,7 +119,7 @@ def pretend(monkeypatch, count):
 
     runtime, memory = types.SimpleNamespace(getDeviceCount=count), types.SimpleNamespace(OutOfMemoryError=Full)
     cuda = types.SimpleNamespace(runtime=runtime, memory=memory, Device=Card)
-    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda) if count else None)
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda, eye=np.eye) if count else None)
     return Full
 
 

@@ -68,13 +68,13 @@ class Mixing(LinearMap):
 
 
 class _AxisMatrix:
-    """A matrix that acts along one axis. A banded one is cut into blocks of rows, which skip its zeros."""
+    """A matrix that acts along one axis. On the host a banded one is cut into blocks, which skip its zeros."""
 
     def __init__(self, matrix: np.ndarray, device: Device) -> None:
         self.device = device
         self.rows, self.columns = matrix.shape
         blocks = []
-        for start in range(0, self.rows, _BLOCK) if matrix.size >= 2000 else ():
+        for start in range(0, self.rows, _BLOCK) if matrix.size >= 2000 and device.is_host else ():
             used = np.flatnonzero(matrix[start : start + _BLOCK].any(axis=0))
             blocks.append((slice(start, start + _BLOCK), slice(used[0], used[-1] + 1) if used.size else slice(0, 1)))
         if not blocks or 2 * sum(matrix[block].size for block in blocks) > matrix.size:

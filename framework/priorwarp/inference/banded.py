@@ -19,13 +19,19 @@ from priorwarp.loops import Array
 from priorwarp.sampling.gaussian import gaussian_draw
 from priorwarp.sampling.metric import fitted_metric
 
+_BATCH = 16_384
+"""Matrices for one call of `eigh`. CuPy's needs a thousand numbers of room for each."""
+
 
 def _times(matrices: Array, vectors: Array, device: Device) -> Array:
     """Each node's matrix (dim, dim, ...) times its vector (dim, ...)."""
+    if not device.is_host:
+        # CuPy's einsum would make a matrix product of every node.
+        return (matrices * vectors).sum(axis=1)
     out = device.empty(vectors.shape)
 
     def multiply(part: slice) -> None:
-        out[:, part] = device.xp.einsum("ab...,b...->a...", matrices[:, :, part], vectors[:, part])
+        np.einsum("ab...,b...->a...", matrices[:, :, part], vectors[:, part], out=out[:, part])
 
     device.in_parts(multiply, vectors.shape[1], matrices.size)
     return out
@@ -39,7 +45,12 @@ class _NodeMatrices:
         rows = matrices.reshape(*matrices.shape[:2], -1)
         self.used = xp.flatnonzero(rows.any(axis=(0, 1)))
         stack = rows[:, :, self.used].T
-        parts = device.in_parts(lambda part: xp.linalg.eigh(stack[part]), len(stack), 20 * stack.size)
+
+        def solve(part: slice) -> list[Array]:
+            own = stack[part]
+            return [xp.linalg.eigh(own[start : start + _BATCH]) for start in range(0, max(len(own), 1), _BATCH)]
+
+        parts = [batch for found in device.in_parts(solve, len(stack), 20 * stack.size) for batch in found]
         self.values = xp.maximum(xp.concatenate([values for values, _ in parts]), 0)
         self.vectors = xp.concatenate([vectors for _, vectors in parts])
 

@@ -125,7 +125,8 @@ def explore(
         first = sampler.init(np.random.default_rng(seed), posterior, mode)
         observer = _Observer(model, posterior, first.position, sampler.is_markov)
     with progress.task("Sampling") as advance:
-        checkpoints = store([repr(value).encode(), *(device.to_host(block).tobytes() for block in mode.values())])
+        # Elsewhere the mode does not repeat to the bit, and a chain's sums are measured from it.
+        checkpoints = store([repr(value).encode(), *(b.tobytes() for b in mode.values())]) if device.is_host else None
         keep = sampler.keep or max(LEAST_KEPT, int(KEPT_BYTES / fit.warp.displacement.size))
         chains = run_chains(sampler, first, observer, seed, device, keep, checkpoints, advance)
         estimate: Any = first.position

@@ -9,9 +9,6 @@ from priorwarp.loops import Array
 
 
 def on_host(stage: Stage) -> Stage:
-    device = stage.device
-    if device.host is device:
-        return stage
     warp, given = stage.warp.on_host(), stage.given and stage.given.on_host
     return replace(stage, fixed=stage.fixed.on_host(), moving=stage.moving.on_host(), warp=warp, given=given)
 
@@ -19,7 +16,7 @@ def on_host(stage: Stage) -> Stage:
 def evaluator_of(likelihood: Likelihood, stage: Stage) -> Evaluator:
     """One that takes and gives the stage's arrays."""
     # A subclass may have added NumPy to what it inherits, so each class says so for itself.
-    if stage.device.host is stage.device or vars(type(likelihood)).get("is_portable"):
+    if stage.device.is_host or vars(type(likelihood)).get("is_portable"):
         return likelihood.bind(stage)
     return _Copying(likelihood.bind(on_host(stage)), stage.device)
 

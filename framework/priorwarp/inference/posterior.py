@@ -88,7 +88,7 @@ class Posterior(Target):
         frees_noise: bool = False,
     ) -> None:
         self.device, self.pose, self.field, self.stage = stage.device, pose, field, stage
-        self.spaces, self.sources = stage.spaces, stage.given and stage.given.on_host
+        self.spaces, self.sources = stage.spaces, stage.given
         self.guide: Posterior | None = None
         """If set, its curvature stands for this one's."""
         self.control = field.control if field else stage.warp.control
@@ -153,7 +153,7 @@ class Posterior(Target):
             moved = device.elementwise(device.xp.add, self.indices, point.warp.displacement)
             flat = force.reshape(len(force), -1)
             columns = [device.dots(flat, axis.reshape(-1)) for axis in moved]
-            moments = np.column_stack([*columns, device.to_host(flat.sum(axis=1))])
+            moments = np.column_stack([*columns, [device.total(row) for row in flat]])
             result["pose"] = device.asarray((point.pose_shifts() * moments).sum(axis=(1, 2)))
         if self.field and point.deformation:
             result["coefficients"] = self.field.adjoint(point.deformation.adjoint(force))

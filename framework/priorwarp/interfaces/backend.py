@@ -24,6 +24,10 @@ class Device(ABC):
         """The one whose arrays are NumPy's, for work that stays on the processor."""
         return self
 
+    @property
+    def is_host(self) -> bool:
+        return self.host is self
+
     def asarray(self, values: Any) -> Array:
         return self.xp.ascontiguousarray(self.xp.asarray(values, dtype=np.float32))
 

@@ -68,7 +68,7 @@ class Target(ABC):
     spaces: tuple[Space, Space | None] | None = None
     """Where the fixed and the moving data lie, if it is about a map."""
     sources: "Sources | None" = None
-    """Those data, on the host."""
+    """Those data."""
 
     @abstractmethod
     def log_density(self, position: Position) -> float: ...

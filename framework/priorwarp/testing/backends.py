@@ -99,6 +99,8 @@ def _measured(images: tuple[Image, Image], backend: Any) -> tuple[Run, dict[str,
         Experiment.build({"fixed": images[0], "moving": images[1], "backend": backend}),
         np.random.default_rng(0),
     )
+    if backend is not _CPU:
+        runner.run(experiment)  # A GPU compiles for each layout of its arrays, and its pool of memory has to grow.
     start = time.perf_counter()
     run = runner.run(experiment)
     seconds = {"Registration": time.perf_counter() - start}
@@ -122,8 +124,7 @@ def _dice(run: Run, labels: tuple[Any, Any]) -> float:
 
 
 def compare_registrations(backend: Any, images: tuple[Image, Image], labels: tuple[Any, Any] | None) -> Iterator[str]:
-    for each in (backend, _CPU):
-        runner.register(*made_pair(24), backend=each)  # So that no time below includes compiling.
+    runner.register(*made_pair(24), backend=_CPU)  # So that its time does not include compiling.
     (ours, quick, held), (theirs, slow, _) = (_measured(images, each) for each in (backend, _CPU))
     grid = ours.fixed.grid
     points = grid.to_world(np.random.default_rng(0).uniform(0.25, 0.75, (1000, grid.dim)) * grid.shape)

@@ -94,7 +94,7 @@ def _check_noise(watch: Watch, evaluator: Evaluator, at: np.ndarray, has_gradien
         raise CheckFailure(f"{watch.name}: `with_noise(0)` changes the log density from {value} to {same}.")
     for log_factor in (-0.4, 0.7):
         other = evaluator.with_noise(log_factor)
-        if evaluator.log_density(positions) != value:
+        if not math.isclose(evaluator.log_density(positions), value, rel_tol=1e-9):
             raise CheckFailure(f"{watch.name}: `with_noise` changed the evaluator. It must return a copy.")
         if has_gradient:
             _check_gradient(watch, other, at, "after `with_noise`, ")
@@ -117,7 +117,7 @@ def _check_on(likelihood: Likelihood, images: tuple[Image, Image], device: Devic
     values = [watch(evaluator.log_density, device.asarray(each)) for each in (at, at + 1000, start, at)]
     if not np.isfinite([values[0], values[2]]).all() or not values[1] < math.inf:
         raise CheckFailure(f"{watch.name}: `log_density` is not finite: near, far from and at the start, {values[:3]}.")
-    if values[0] != values[-1]:
+    if not math.isclose(values[0], values[-1], rel_tol=1e-9):
         raise CheckFailure(f"{watch.name}: `log_density` is not pure: it gives {values[0]}, and later {values[-1]}.")
     if "gradient" in provides:
         _check_gradient(watch, evaluator, at)

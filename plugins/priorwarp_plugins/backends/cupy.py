@@ -15,6 +15,7 @@ _MANY = 4096
 """Fewer random numbers are quicker to copy than to make a generator for."""
 _NO_DEVICE = 100
 """CUDA's cudaErrorNoDevice."""
+_INSTALL = "Run `pip install 'priorwarp[cuda13]'`, or `[cuda12]` for drivers before 580."
 _OR = "Or use `--backend cpu`."
 
 
@@ -30,10 +31,7 @@ class CuPy(Backend):
         try:
             import cupy
         except ImportError as error:
-            raise ExperimentError(
-                f"The back end 'cupy' needs CuPy, which cannot be imported ({str(error).strip():.200}). Install it "
-                f"with `pip install 'priorwarp[cuda13]'`, or `[cuda12]` for drivers before 580. {_OR}"
-            ) from None
+            raise ExperimentError(f"CuPy cannot be imported ({str(error).strip():.200}). {_INSTALL} {_OR}") from None
         try:
             count = cupy.cuda.runtime.getDeviceCount()
         except RuntimeError as error:
@@ -48,6 +46,11 @@ class CuPy(Backend):
                 f"There is no GPU number {self.device}: the driver shows {count}. "
                 f"Check `nvidia-smi` and CUDA_VISIBLE_DEVICES. {_OR}"
             )
+        try:
+            with cupy.cuda.Device(self.device):
+                cupy.eye(2) @ cupy.eye(2)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise ExperimentError(f"CuPy lacks a CUDA library ({str(error).strip():.200}). {_INSTALL} {_OR}") from None
         return cupy
 
     @contextlib.contextmanager
@@ -92,7 +95,7 @@ class GPU(Device):
         return [task(slice(0, length))]
 
     def elementwise(self, operation: Any, a: Array, b: Array | float, out: Array | None = None) -> Array:
-        if isinstance(b, float):
+        if isinstance(b, float) or a.shape == b.shape:
             return operation(a, b, out=out)
         result = self.empty(a.shape) if out is None else out
         operation(a.reshape(-1, b.size), b.reshape(-1), out=result.reshape(-1, b.size))
@@ -101,7 +104,7 @@ class GPU(Device):
     def dots(self, rows: Array, vector: Array) -> np.ndarray:
         """One row's products are added in float64. Many rows go to cuBLAS, whose sums are taken as trees."""
         if len(rows) == 1:
-            return self.to_host((rows * vector).sum(axis=1, dtype=np.float64))
+            return np.array([self.total(rows[0] * vector)])
         return self.to_host(rows @ vector).astype(np.float64)
 
     def launch(self, loop: Loop, shape: tuple[int, ...], *arguments: Any, reach: int = 0) -> None:

@@ -29,7 +29,7 @@ class ClosestPoint(TunedProposal):
         if target.sources is None or (linear := target.information(mode)) is None:
             raise ExperimentError("The proposal 'closest_point' needs a posterior on surfaces.")
         blocks = tuple(name for name in self.blocks or mode if name != "noise")
-        fixed, layout = target.sources.fixed, Layout(mode, target.device, blocks)
+        fixed, layout = target.sources.on_host.fixed, Layout(mode, target.device, blocks)
         if layout.size > MOST_ENTRIES:
             raise ExperimentError(
                 f"The proposal 'closest_point' takes up to {MOST_ENTRIES} parameters, and there are {layout.size:,}. "
@@ -38,7 +38,9 @@ class ClosestPoint(TunedProposal):
         zeros, (chosen, shares) = {name: 0 * block for name, block in mode.items()}, fixed.sample(POINTS)
         units = (zeros | layout.split(target.device.asarray(unit)) for unit in np.eye(layout.size))
         stiffness = float((target.metric(mode, blocks).diagonal() - 1).sum())
-        regression = _Regression(target.sources.moving, *linear.at(fixed.points[chosen], units), shares, self.sliding)
+        regression = _Regression(
+            target.sources.on_host.moving, *linear.at(fixed.points[chosen], units), shares, self.sliding
+        )
         regression.anchor(target.device.to_host(layout.flat(mode)), stiffness)
         return _Prepared(blocks=blocks, step=self.step, regression=regression)
 

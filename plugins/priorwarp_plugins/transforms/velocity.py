@@ -83,7 +83,7 @@ class _Flow(Deformation):
         force = lift(y, len(y))
         for u in reversed(self.steps):
             # Two points deposit on one node only if their first components can bridge the gap between them.
-            spread = max(float(u[0].max()), 0) - min(float(u[0].min()), 0)
+            spread = max(float(u[0].max()), 0) - min(float(u[0].min()), 0) if self.device.is_host else math.inf
             reach = math.ceil(spread) + 2 if spread < u.shape[1] else u.shape[1]
             previous, force = force, self.device.zeros(u.shape)
             self.device.launch(_square_adjoint, u.shape[1:], u, previous, force, reach=reach)
