@@ -51,6 +51,16 @@ def test_a_small_organ_is_found_in_a_large_image_that_has_gaps(flat, tmp_path):
     assert beans.dice(tmp_path / "labels.nii.gz", np.pad(truth.data, ((150, 10), (5, 120)))) > 0.95
 
 
+def test_soft_tissue_is_found_in_a_ct_with_air_and_bone(flat, tmp_path):
+    tissue = IMAGE.data / np.median(IMAGE.data) * 18 + 40
+    ct = np.pad(tissue, 60, constant_values=58) + np.random.default_rng(0).normal(0, 0.3, (192, 184))
+    x, y = np.indices(ct.shape) - 92
+    ct[np.hypot(x, y) > 85], is_bone = -1000, np.hypot(x - 68, y) < 10
+    ct[is_bone] = np.linspace(200, 1200, is_bone.sum())
+    priorwarp.register(flat, Image(ct, IMAGE.affine), tmp_path)
+    assert beans.dice(tmp_path / "labels.nii.gz", np.pad(TRUTH.data, 60)) > 0.95
+
+
 def test_an_organ_that_the_image_cuts_off_is_completed(flat, tmp_path):
     run = priorwarp.register(flat, Image(IMAGE.data[:48], IMAGE.affine), tmp_path)
     assert beans.dice(tmp_path / "labels.nii.gz", TRUTH.data[:48]) > 0.95

@@ -14,7 +14,7 @@ from priorwarp.trilinear import locate, store_vector, value_and_slope, vector_at
 
 BLUR = 0.6
 """The image is smoothed over this many of a profile's steps."""
-FLAT = 0.02
+FLAT = 0.001
 """A contrast below this share of the image's range is not stretched to the full."""
 _CROSS = np.cross(np.eye(3)[:, None], np.eye(3), axisc=0)
 """[b, d, a] is component b of e_d × e_a."""

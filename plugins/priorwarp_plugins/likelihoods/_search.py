@@ -48,7 +48,7 @@ class _Correlation:
         self.shape = tuple(quick_length(int(n)) for n in self.grid.shape + np.ceil(reach))
         image, present = (layer.device.to_host(each) for each in (layer.values, layer.present))
         image = image - image.mean()
-        self.floor = 0.01 * image.var()
+        self.floor = 1e-6 * image.var()
         self.spectra = np.fft.rfftn(np.stack([present, present * image, present * image**2]), self.shape, self.axes)
 
     def scores(self, turn: np.ndarray) -> np.ndarray:
