@@ -5,6 +5,7 @@ import numpy as np
 from priorwarp.files.frames import FLIP
 from priorwarp.geometry.image import Space
 
+READ_AS_LPS = "A mesh file is read as LPS unless it is marked SPACE=RAS."
 _SAMPLE = 20_000
 
 
@@ -22,7 +23,4 @@ def misplacement(points: np.ndarray, space: Space, name: str, place: str = "its 
     found = f"{name}: {f'only {100 * inside:.2g}%' if inside else 'none'} of it lies inside {place}."
     if swapped < max(0.5, 2 * inside):
         return f"{found} Swapping RAS and LPS would not mend that."
-    return (
-        f"{found} With RAS and LPS swapped, {swapped:.0%} would. "
-        "A mesh file is read as LPS unless it is marked SPACE=RAS."
-    )
+    return f"{found} With RAS and LPS swapped, {swapped:.0%} would. {READ_AS_LPS}"

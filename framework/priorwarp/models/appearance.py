@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 
 GROUP = "priorwarp/appearance"
 FORMAT_VERSION = 1
+SAMPLES, SCALES = 9, 4
+FINEST, COARSEST = 1 / 80, 1 / 10
+"""Steps along a profile, as shares of the shape's size."""
+
+
+def steps_for(size: float, voxel: float) -> np.ndarray:
+    """`Appearance.steps` for a shape of this size. The finest is at least a voxel."""
+    finest = max(FINEST * size, voxel)
+    return np.geomspace(finest, max(COARSEST * size, 2 * finest), SCALES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

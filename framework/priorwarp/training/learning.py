@@ -13,7 +13,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.sources import size_of, space_around
 from priorwarp.interfaces.backend import Device
-from priorwarp.models.appearance import Appearance
+from priorwarp.models.appearance import SAMPLES, Appearance, steps_for
 from priorwarp.models.augmenting import augment_model
 from priorwarp.models.building import build_model
 from priorwarp.models.model import StatisticalModel
@@ -24,9 +24,6 @@ from priorwarp.training.scans import Scan
 PROFILES = {2: 120, 3: 600}
 EVIDENCE = {2: 20, 3: 100}
 """How many independent profiles a whole surface counts as."""
-SAMPLES, SCALES = 9, 4
-FINEST, COARSEST = 1 / 80, 1 / 10
-"""Steps along a profile, as shares of the shape's size. The finest is at least a voxel."""
 NEIGHBOURHOOD = 0.12
 """Profiles within about this share of the size pool their covariances: cohorts are small."""
 SHRINKAGE, NOISE = 0.2, 0.1
@@ -83,8 +80,7 @@ def appearance_of(
     assert isinstance(mean, Mesh)
     surface, size = Surface(mean, space_around(mean, dim == 2), device), size_of(mean, dim)
     cells, shares = _profile_cells(surface, PROFILES[dim])
-    finest = max(FINEST * size, float(np.median([scan.space.grid.spacing.min() for scan in scans])))
-    steps, profiles = np.geomspace(finest, max(COARSEST * size, 2 * finest), SCALES), []
+    steps, profiles = steps_for(size, float(np.median([scan.space.grid.spacing.min() for scan in scans]))), []
     for number, (scan, points) in enumerate(zip(scans, shapes, strict=True), 1):
         layer = Layer.of(scan.image(), None, device)
         readers = [ProfileReader(layer, points, step, SAMPLES, shares) for step in steps]

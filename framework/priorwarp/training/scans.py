@@ -13,8 +13,10 @@ from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.outline import outline
 from priorwarp.geometry.surface import Surface
+from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
 from priorwarp.models.shapes import is_shape, read_shape
+from priorwarp.training.doubts import warn_if_headers_differ, warn_if_swapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device
         marked = replace(marked, affine=image.affine)
     if marked.space.dim != image.space.dim:
         raise InputError(f"{marked.name} is {marked.space.dim}-D, and {image.name} is {image.space.dim}-D.")
+    warn_if_headers_differ(marked, image)
     return outline(_chosen(marked, labels), device), True
 
 
@@ -74,5 +77,7 @@ def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: D
             f"{mesh.name} is not a closed {wanted}, which training on the {image.space.dim}-D {image.name} needs. "
             "Close it, or give a label map."
         )
+    if not is_outline:
+        warn_if_swapped(surface, image, Layer.of(image, None, device))
     used, cells = np.unique(surface.cells, return_inverse=True)
     return Scan(pair[0], image.name, image.space, surface.points[used], cells.reshape(surface.cells.shape), is_outline)

@@ -20,6 +20,7 @@ from priorwarp.training.correspondence import corresponded, silence, typical
 from priorwarp.training.learning import appearance_of, shape_model
 from priorwarp.training.naming import paired_by_name
 from priorwarp.training.scans import read_scan
+from priorwarp.warning import collecting
 
 
 def trained(recipe: Training, device: Device, tasks: Progress) -> StatisticalModel:
@@ -67,7 +68,8 @@ def train_model(
         raise InputError(explain(failure, Document(keys | {"threads": threads}))) from None
     if output is not None:
         check_model_target(Path(output), overwrite)
-    with backend.start() as device:
+    # Each image is read twice, and should warn once.
+    with backend.start() as device, collecting():
         model = trained(recipe, device, Progress(progress))
     if output is None:
         return model
