@@ -27,3 +27,18 @@ def test_labels_of_the_same_shape_with_another_header(device, caplog):
     assert "WARNING" not in caplog.text
     read_scan((IMAGE, Image(LABELS.data, np.diag([1, -1, 1, 1]) @ LABELS.affine)), 1, (), device)
     assert "its header puts the voxels elsewhere" in caplog.text
+
+
+def test_labels_that_the_image_cuts_off(device, caplog):
+    read_scan((IMAGE.data[:42], LABELS.data[:42]), 1, (), device)
+    assert "learns the cut as anatomy" in caplog.text
+
+
+def test_stray_islands_are_left_out_and_large_pieces_kept(device, caplog):
+    marked = LABELS.data.copy()
+    marked[3:11, 3:11] = 1
+    clean = read_scan((IMAGE, marked), 1, (), device)
+    assert "WARNING" not in caplog.text
+    marked[60:63, 3:6] = 1
+    np.testing.assert_array_equal(read_scan((IMAGE, marked), 1, (), device).points, clean.points)
+    assert "1 stray island(s), of 9 voxel(s)" in caplog.text

@@ -63,14 +63,18 @@ def space_around(mesh: Mesh, is_flat: bool, coarseness: float = 1.0) -> Space:
     return Space(tuple(shape.tolist()), homogeneous(step * np.eye(3), first))
 
 
-def _where_seen(mesh: Mesh, space: Space, layer: Layer) -> Mesh:
-    """An outline without the caps that close it where its image, its mask or its finite values end."""
+def seen_cells(mesh: Mesh, space: Space, layer: Layer) -> np.ndarray:
+    """False for the caps that close an outline where its image, its mask or its finite values end."""
     device, points = layer.device, space.from_world(mesh.points)[:, : space.dim]
     present, indices = device.xp.pad(layer.present, 1), device.asarray(layer.grid.to_index(points).T + 1)
     is_kept = (device.to_host(linear_at(present, indices, device)) > 0.75)[mesh.cells].all(axis=1)
-    if not is_kept.any():
+    return is_kept | (is_kept.mean() > 1 - _TOUCHING)
+
+
+def _where_seen(mesh: Mesh, space: Space, layer: Layer) -> Mesh:
+    if not (is_kept := seen_cells(mesh, space, layer)).any():
         raise InputError(f"{mesh.name}: no part of its outline lies within its mask.")
-    return mesh if is_kept.mean() > 1 - _TOUCHING else replace(mesh, cells=mesh.cells[is_kept])
+    return mesh if is_kept.all() else replace(mesh, cells=mesh.cells[is_kept])
 
 
 class Sources:

@@ -9,7 +9,7 @@ from priorwarp.geometry.image import Image
 from priorwarp.geometry.profiles import ProfileReader
 from priorwarp.geometry.surface import Surface
 from priorwarp.inference.layer import Layer
-from priorwarp.inference.sources import size_of
+from priorwarp.inference.sources import seen_cells, size_of
 from priorwarp.models.appearance import SAMPLES, steps_for
 from priorwarp.warning import warn
 
@@ -42,4 +42,12 @@ def warn_if_headers_differ(labels: Image, image: Image) -> None:
         warn(
             f"{labels.name} has the shape of {image.name}, but its header puts the voxels elsewhere. "
             "The headers are believed, so check that both are right."
+        )
+
+
+def warn_if_cut(surface: Surface, image: Image, layer: Layer) -> None:
+    if share := (~seen_cells(surface.mesh, image.space, layer)).mean():
+        warn(
+            f"{surface.name}: {share:.0%} of its outline is at the edge of {image.name}. "
+            "If the structure is cut off there, the model learns the cut as anatomy."
         )

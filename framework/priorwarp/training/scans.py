@@ -16,7 +16,11 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
 from priorwarp.models.shapes import is_shape, read_shape
-from priorwarp.training.doubts import warn_if_headers_differ, warn_if_swapped
+from priorwarp.training.doubts import warn_if_cut, warn_if_headers_differ, warn_if_swapped
+from priorwarp.warning import warn
+
+ISLAND = 0.05
+"""A piece of a label map with under this share of the largest one's voxels is a stray."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,17 @@ def _chosen(image: Image, labels: Sequence[int]) -> Image:
     return replace(image, data=inside.astype(np.uint8))
 
 
+def _without_islands(labels: Image) -> Image:
+    from scipy.ndimage import label
+
+    pieces, _ = label(np.nan_to_num(labels.data), np.ones((3,) * labels.data.ndim))
+    sizes = np.bincount(pieces[pieces > 0], minlength=1)
+    if not (is_stray := (sizes > 0) & (sizes < ISLAND * sizes.max())).any():
+        return labels
+    warn(f"{labels.name}: {is_stray.sum()} stray island(s), of {sizes[is_stray].sum()} voxel(s) in all, are left out.")
+    return replace(labels, data=labels.data * ~is_stray[pieces])
+
+
 def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device: Device) -> tuple[Mesh, bool]:
     """The surface, and whether it is a label map's outline."""
     if not isinstance(source, np.ndarray) and is_shape(source):
@@ -59,7 +74,7 @@ def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device
     if marked.space.dim != image.space.dim:
         raise InputError(f"{marked.name} is {marked.space.dim}-D, and {image.name} is {image.space.dim}-D.")
     warn_if_headers_differ(marked, image)
-    return outline(_chosen(marked, labels), device), True
+    return outline(_without_islands(_chosen(marked, labels)), device), True
 
 
 def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: Device) -> Scan:
@@ -77,7 +92,7 @@ def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: D
             f"{mesh.name} is not a closed {wanted}, which training on the {image.space.dim}-D {image.name} needs. "
             "Close it, or give a label map."
         )
-    if not is_outline:
-        warn_if_swapped(surface, image, Layer.of(image, None, device))
+    doubt = warn_if_cut if is_outline else warn_if_swapped
+    doubt(surface, image, Layer.of(image, None, device))
     used, cells = np.unique(surface.cells, return_inverse=True)
     return Scan(pair[0], image.name, image.space, surface.points[used], cells.reshape(surface.cells.shape), is_outline)
