@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import beans
+import priorwarp
 from priorwarp import Image, Mesh
 from priorwarp.geometry.outline import outline
 from priorwarp.training.scans import read_scan
@@ -42,3 +43,13 @@ def test_stray_islands_are_left_out_and_large_pieces_kept(device, caplog):
     marked[60:63, 3:6] = 1
     np.testing.assert_array_equal(read_scan((IMAGE, marked), 1, (), device).points, clean.points)
     assert "1 stray island(s), of 9 voxel(s)" in caplog.text
+
+
+def test_loose_vertices_do_not_misplace_a_surface(device):
+    mesh = outline(LABELS, device)
+    loose = Mesh(
+        np.vstack([mesh.points, mesh.points + 300 * np.eye(3)[0], mesh.points + 400 * np.eye(3)[0]]), mesh.cells
+    )
+    assert len(read_scan((IMAGE, loose), 1, (), device).points) <= len(mesh.points)
+    run = priorwarp.register(loose, LABELS, alignment="none", threads=1)
+    assert run.summary["surface"]["mean_mm"]["after"] < 0.1

@@ -45,6 +45,11 @@ class Mesh:
         return {0: "cells", 2: "segments", 3: "triangles", 4: "tetrahedra"}[self.cells.shape[1]]
 
     @property
+    def used_points(self) -> np.ndarray:
+        """Without the loose vertices that no cell names. Of a point set, all."""
+        return self.points[np.unique(self.cells)] if self.cells.size else self.points
+
+    @property
     def axes(self) -> list[int]:
         """The world axes that it spans: two if it lies in an axial, coronal or sagittal plane, else all three."""
         extent = np.ptp(self.points, axis=0)

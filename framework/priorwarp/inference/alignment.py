@@ -133,7 +133,7 @@ def _check_placed(sources: Sources) -> None:
     """With no pose to bring them together, a mesh must lie on the other input already."""
     sides = zip(sources.given, sources.given[::-1], sources.spaces[::-1], strict=True)
     problems = [
-        misplacement(own.points, space, own.name, other.name)
+        misplacement(own.used_points, space, own.name, other.name)
         for own, other, space in sides
         if isinstance(own, Mesh) and other is not None and space
     ]

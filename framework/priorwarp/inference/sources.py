@@ -36,13 +36,9 @@ def spaces_of(fixed: Image | Mesh, moving: Image | Mesh | None, coarseness: floa
     return first, replace(others[0], partner=first) if others else None
 
 
-def _used(mesh: Mesh) -> np.ndarray:
-    return mesh.points[np.unique(mesh.cells)] if mesh.cells.size else mesh.points
-
-
 def size_of(mesh: Mesh, dim: int) -> float:
     """The side of a cube as large as the box along its principal axes, none of which counts as very thin."""
-    points = _used(mesh) - mesh.points[0]
+    points = mesh.used_points - mesh.points[0]
     sides = np.ptp(points @ np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -dim:], axis=0)
     if not sides.max() > 0:
         raise InputError(f"{mesh.name}: it has no extent. Its cells, or else its points, all lie in one place.")
@@ -56,7 +52,7 @@ def is_planar(mesh: Mesh) -> bool:
 
 def space_around(mesh: Mesh, is_flat: bool, coarseness: float = 1.0) -> Space:
     axes = mesh.axes if is_flat else [0, 1, 2]
-    size, points = size_of(mesh, len(axes)), _used(mesh)
+    size, points = size_of(mesh, len(axes)), mesh.used_points
     step, is_spanned = coarseness * size / VOXELS[len(axes)], np.isin(range(3), axes)
     shape = np.where(is_spanned, np.ceil((np.ptp(points, axis=0) + 2 * MARGIN * size) / step) + 1, 1).astype(int)
     first = (points.min(axis=0) + points.max(axis=0) - step * (shape - 1)) / 2

@@ -81,7 +81,7 @@ def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: D
     """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero."""
     image = read_image(pair[0], name=f"image {number}")
     mesh, is_outline = _drawn(pair[1], number, image, labels, device)
-    if text := misplacement(mesh.points, image.space, mesh.name, image.name):
+    if text := misplacement(mesh.used_points, image.space, mesh.name, image.name):
         raise InputError(
             f"{mesh.name} lies mostly outside {image.name}. Compare their headers." if is_outline else text
         )
