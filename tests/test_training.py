@@ -1,18 +1,21 @@
 """Finding the scans to train on, and refusing bad ones."""
 
+import json
+
 import numpy as np
 import pytest
 
 import beans
 import priorwarp
 from priorwarp import Image, InputError, Mesh, OutputError
-from priorwarp.training.naming import paired_by_name
+from priorwarp.results.stored import FORMAT
+from priorwarp.training.naming import all_pairs, paired_by_name
 
 
 def paired(folder, names):
     for name in names.split():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
+        (folder / name).write_text(json.dumps({"format": FORMAT} if name.startswith("run/") else {}))
     return " ".join(str(path.relative_to(folder)) for pair in paired_by_name([folder]) for path in pair)
 
 
@@ -26,6 +29,8 @@ def paired(folder, names):
         ("volume-0.nii segmentation-0.nii volume-1.nii segmentation-1.nii", "run/summary.json run/labels.nii.gz"),
         ("case1/imaging.nii case1/segmentation.nii case2/ct.hdr case2/gt.nii", "case2/ct.img"),
         ("s1.nii s1_liver_mask.nii s2.nii s2_liver.ply", "s3.nii"),
+        ("1_T1w.nii 1_dseg.nii 2.nii 2_segm.nii 3.nii 3_roi.nii", ""),
+        ("c1/ct.nii c1/gt.nii c2/ct.nii c2/gt.nii", "c2/summary.json"),
     ],
 )
 def test_names(tmp_path, pairs, others):
@@ -38,6 +43,7 @@ def test_names(tmp_path, pairs, others):
         ("1.nii 1_labels.nii 1.stl", r"1.nii has both .*1.stl and .*1_labels.nii"),
         ("1_t1.nii 1_t2.nii 1_seg.nii", r"could belong to .*1_t1.nii or to .*1_t2.nii"),
         ("1.nii 2_labels.nii", "2_labels.nii has no image"),
+        ("1.nii 1_2_seg.nii", "1_2_seg.nii has no image"),
         ("1.nii 2.nii", "None of the 2 files"),
         ("notes.txt", "holds no images"),
     ],
@@ -47,11 +53,22 @@ def test_names_that_do_not_settle_it(tmp_path, names, message):
         paired(tmp_path, names)
 
 
-def test_the_command_takes_folders_and_pairs_and_overwrites_nothing(cli, tmp_path):
+def test_given_pairs_mend_a_folder_and_nothing_counts_twice(tmp_path, caplog):
+    folder, again = tmp_path / "a", tmp_path / "a/../a"
+    folder.mkdir()
+    for name in ("1.nii", "1_seg.nii", "2.nii", "drawn_mask.nii", "3.nii", "3_seg.nii", "3.stl"):
+        (folder / name).touch()
+    given = [(again / "2.nii", again / "drawn_mask.nii"), (folder / "3.nii", folder / "3.stl")]
+    found = all_pairs([folder, again, *given, (again / "3.nii", again / "3.stl")])
+    assert found == [*given, (folder / "1.nii", folder / "1_seg.nii")] and "WARNING" not in caplog.text
+
+
+def test_the_command_takes_folders_and_pairs_and_overwrites_nothing(cli, tmp_path, caplog):
     scans, more, output = beans.folder(tmp_path / "a", 2), beans.folder(tmp_path / "b", 3), tmp_path / "asm.h5"
     pair = more / "002.nii.gz", more / "002_labels.nii.gz"
     result = cli("model", "train", scans, "--pair", *pair, "--flexibility", 0, "--label", 1, "-o", output)
     assert "2-D shape model of rank 2" in result.output and "intensity profiles" in result.output
+    assert f"Training on 3 scans, such as {pair[0]} with {pair[1]}." in caplog.text
     with pytest.raises(OutputError, match="exists"):
         priorwarp.train_model(scans, output)
 

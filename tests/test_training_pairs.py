@@ -53,3 +53,8 @@ def test_loose_vertices_do_not_misplace_a_surface(device):
     assert len(read_scan((IMAGE, loose), 1, (), device).points) <= len(mesh.points)
     run = priorwarp.register(loose, LABELS, alignment="none", threads=1)
     assert run.summary["surface"]["mean_mm"]["after"] < 0.1
+
+
+def test_a_label_map_in_place_of_the_image(device, caplog):
+    read_scan((LABELS, outline(LABELS, device)), 1, (), device)
+    assert "only two values" in caplog.text

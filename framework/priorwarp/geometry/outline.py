@@ -12,7 +12,6 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array
 
-MOST_LABELS = 256
 _BLUR = 0.6
 """In voxels. It takes the steps out of an outline, and keeps a sheet one voxel thick."""
 

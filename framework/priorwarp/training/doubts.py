@@ -51,3 +51,10 @@ def warn_if_cut(surface: Surface, image: Image, layer: Layer) -> None:
             f"{surface.name}: {share:.0%} of its outline is at the edge of {image.name}. "
             "If the structure is cut off there, the model learns the cut as anatomy."
         )
+
+
+def warn_if_two_valued(image: Image, labels_name: str) -> None:
+    """No error, since a synthetic scan may be so: Scalismo's are."""
+    values = image.data[np.isfinite(image.data)]
+    if values.size and ((values == values.min()) ^ (values == values.max())).all():
+        warn(f"{image.name} has only two values, like a label map. Is it the scan that {labels_name} was drawn on?")

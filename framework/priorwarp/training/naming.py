@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from priorwarp.errors import InputError
 from priorwarp.files import images, meshes
-from priorwarp.results.stored import SUMMARY
+from priorwarp.results.stored import read_summary
 from priorwarp.warning import warn
 
 _IMAGES = (
@@ -22,7 +23,9 @@ _IMAGES = (
     ".dcm",
 )
 _SUFFIXES = sorted({*_IMAGES, *meshes.SUFFIXES}, key=len, reverse=True)
-_LABEL_WORD = re.compile("(label|labelmap|lbl|seg|segmentation|mask|gt|truth|annotation|surface|contour|mesh)(e?s)?")
+_LABEL_WORD = re.compile(
+    "(label|labelmap|lbl|seg|dseg|segm|segmentation|mask|roi|gt|truth|annotation|surface|contour|mesh)(e?s)?"
+)
 _OTHER_WORD = re.compile("(image|img|scan|volume|vol|map|ground)s?")
 _DEPTH = 2
 _REMEDY = "Name them alike, such as 001.nii.gz with 001_labels.nii.gz or 001.stl, or give the pairs with --pair."
@@ -38,17 +41,25 @@ def _within(folder: Path, depth: int) -> Iterator[Path]:
             continue
         if not path.is_dir():
             yield from [path] if _suffix(path) else []
-        elif depth and not (path / SUMMARY).exists():
+        elif depth and read_summary(path) is None:
             yield from _within(path, depth - 1)
 
 
+def _identity(path: Path) -> Path:
+    """The same for every way to name an image. Analyze's two files are one."""
+    header = path.with_suffix(".hdr") if path.suffix == ".img" else path
+    return Path(os.path.realpath(header))
+
+
 def _files(paths: Sequence[Path]) -> list[Path]:
+    """Each once, and by the name under which it was found: a link's target may have a meaningless one."""
+    found: dict[Path, Path] = {}
     try:
-        found = dict.fromkeys(file for path in paths for file in (_within(path, _DEPTH) if path.is_dir() else [path]))
+        for file in (file for path in paths for file in (_within(path, _DEPTH) if path.is_dir() else [path])):
+            found.setdefault(_identity(file), file)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}.") from error
-    # Analyze's two files are one image.
-    return [path for path in found if not (path.suffix == ".img" and path.with_suffix(".hdr") in found)]
+    return list(found.values())
 
 
 def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
@@ -63,30 +74,53 @@ def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
     return len(kept) < len(words) or _suffix(path) in meshes.SUFFIXES, key
 
 
-def _partner(marks: Path, key: tuple[str, ...], pictures: dict[Path, tuple[str, ...]]) -> Path:
-    """The image of the same name, or else the one whose name only goes on or stops short: 001_t1 for 001_seg."""
+def _is_akin(image: tuple[str, ...], marks: tuple[str, ...]) -> bool:
+    """Whether one name only goes on from the other. A further number in the labels' name may mean another scan."""
+    return bool(image) and image[: len(marks)] == marks[: len(image)] and not any(map(str.isdigit, marks[len(image) :]))
+
+
+def _partner(marks: Path, key: tuple[str, ...], pictures: dict[Path, tuple[str, ...]], taken: set[Path]) -> Path | None:
+    """The image of the same name, or else the one whose name is akin: 001_t1 for 001_seg. None if that is taken."""
     same = [path for path, other in pictures.items() if other == key]
-    found = same or [path for path, other in pictures.items() if other and other[: len(key)] == key[: len(other)]]
-    if not found:
+    if not (found := same or [path for path, other in pictures.items() if _is_akin(other, key)]):
         raise InputError(f"{marks} has no image of its name. {_REMEDY}")
-    if len(found) > 1:
-        raise InputError(f"{marks} could belong to {found[0]} or to {found[1]}. Give the pairs with --pair.")
-    return found[0]
+    if len(free := [path for path in found if path not in taken]) > 1:
+        raise InputError(f"{marks} could belong to {free[0]} or to {free[1]}. Give the pairs with --pair.")
+    return free[0] if free else None
 
 
-def paired_by_name(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
-    """Images with their label maps or surfaces, from files and from folders. Unlabelled images are left out."""
+def paired_by_name(paths: Sequence[Path], given: Iterable[Path] = ()) -> list[tuple[Path, Path]]:
+    """Images with their label maps or surfaces, from files and from folders.
+
+    Unlabelled images are left out, and so are the files that are `given` in pairs already.
+    """
     if not (files := _files(paths)):
         raise InputError(f"{paths[0]} holds no images.")
-    root = os.path.commonpath([path.parent for path in files])
-    named = {path: _named(path, root) for path in files}
+    root, identities = os.path.commonpath([path.parent for path in files]), set(map(_identity, given))
+    named, taken = (
+        {path: _named(path, root) for path in files},
+        {path for path in files if _identity(path) in identities},
+    )
     pictures = {path: key for path, (is_marks, key) in named.items() if not is_marks}
     pairs: dict[Path, Path] = {}
-    for path in (path for path in files if path not in pictures):
-        if (other := pairs.setdefault(image := _partner(path, named[path][1], pictures), path)) != path:
+    for path in (path for path in files if path not in pictures and path not in taken):
+        image = _partner(path, named[path][1], pictures, taken)
+        if image and (other := pairs.setdefault(image, path)) != path:
             raise InputError(f"{image} has both {other} and {path}. Keep one of them, or give the pairs with --pair.")
-    if not pairs:
+    if not pairs and not taken:
         raise InputError(f"None of the {len(files)} files in {root} is named as a label map or a surface. {_REMEDY}")
-    if unused := [path for path in pictures if path not in pairs]:
+    if unused := [path for path in pictures if path not in pairs and path not in taken]:
         warn(f"{len(unused)} image(s) have no labels and are left out, such as {unused[0]}.")
     return sorted(pairs.items())
+
+
+def all_pairs(entries: Sequence[Path | tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """The pairs among a recipe's entries, and then those that names make of its files and folders."""
+    given: dict[object, tuple[Any, ...]] = {}
+    for number, pair in enumerate(entries):
+        if isinstance(pair, tuple):
+            is_files = all(isinstance(each, Path) for each in pair)
+            given.setdefault(tuple(map(_identity, pair)) if is_files else number, pair)
+    paths = [each for each in entries if isinstance(each, Path)]
+    files = [each for pair in given.values() for each in pair if isinstance(each, Path)]
+    return [*given.values(), *(paired_by_name(paths, files) if paths else [])]

@@ -16,7 +16,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
 from priorwarp.models.shapes import is_shape, read_shape
-from priorwarp.training.doubts import warn_if_cut, warn_if_headers_differ, warn_if_swapped
+from priorwarp.training.doubts import warn_if_cut, warn_if_headers_differ, warn_if_swapped, warn_if_two_valued
 from priorwarp.warning import warn
 
 ISLAND = 0.05
@@ -28,6 +28,7 @@ class Scan:
     source: Any
     """Of the image, which is read again when it is needed: a cohort's may not fit in memory together."""
     name: str
+    labels_name: str
     space: Space
     points: np.ndarray
     """(n, dim), in the image's working coordinates."""
@@ -92,7 +93,9 @@ def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: D
             f"{mesh.name} is not a closed {wanted}, which training on the {image.space.dim}-D {image.name} needs. "
             "Close it, or give a label map."
         )
+    warn_if_two_valued(image, mesh.name)
     doubt = warn_if_cut if is_outline else warn_if_swapped
     doubt(surface, image, Layer.of(image, None, device))
     used, cells = np.unique(surface.cells, return_inverse=True)
-    return Scan(pair[0], image.name, image.space, surface.points[used], cells.reshape(surface.cells.shape), is_outline)
+    cells = cells.reshape(surface.cells.shape)
+    return Scan(pair[0], image.name, mesh.name, image.space, surface.points[used], cells, is_outline)

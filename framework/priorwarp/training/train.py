@@ -18,15 +18,13 @@ from priorwarp.models.storage import check_model_target
 from priorwarp.progress import Progress
 from priorwarp.training.correspondence import corresponded, silence, typical
 from priorwarp.training.learning import appearance_of, shape_model
-from priorwarp.training.naming import paired_by_name
+from priorwarp.training.naming import all_pairs
 from priorwarp.training.scans import read_scan
-from priorwarp.warning import collecting
+from priorwarp.warning import collecting, log
 
 
 def trained(recipe: Training, device: Device, tasks: Progress) -> StatisticalModel:
-    paths = [each for each in recipe.train if isinstance(each, Path)]
-    pairs = [each for each in recipe.train if isinstance(each, tuple)] + (paired_by_name(paths) if paths else [])
-    if len(pairs) < 2:
+    if len(pairs := all_pairs(recipe.train)) < 2:
         raise InputError(f"Training needs at least two labelled scans, and found {len(pairs)}.")
     with tasks.task("Outlining") as advance:
         scans = []
@@ -35,6 +33,7 @@ def trained(recipe: Training, device: Device, tasks: Progress) -> StatisticalMod
             if scan.space.dim != scans[0].space.dim:
                 raise InputError(f"{scan.name} is {scan.space.dim}-D, and {scans[0].name} is {scans[0].space.dim}-D.")
             advance(number / len(pairs))
+    log.info("Training on %d scans, such as %s with %s.", len(scans), scans[0].name, scans[0].labels_name)
     with tasks.task("Matching") as advance:
         shapes = corresponded(chosen := typical(scans), scans, device, advance)
     with tasks.task("Learning") as advance:
