@@ -167,3 +167,9 @@ def test_what_cannot_be_fitted(flat, solid):
         priorwarp.register(elsewhere, beans.scan(0, 3)[0], prior="none", likelihood={"type": "asm", "model": solid})
     with pytest.raises(ExperimentError, match="needs its model as `fixed`"):
         priorwarp.register(IMAGE, IMAGE, likelihood={"type": "asm", "model": flat})
+
+
+def test_an_image_in_metres_is_refused(solid):
+    image = beans.scan(0, 3)[0]
+    with pytest.raises(InputError, match=r"0\.072 mm across.*millimetres"):
+        priorwarp.register(solid, Image(image.data, np.diag([0.001, 0.001, 0.001, 1]) @ image.affine))

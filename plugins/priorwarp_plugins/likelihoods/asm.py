@@ -58,6 +58,12 @@ class ASM(Likelihood):
             raise InputError(f"{self._model.name} is {self._model.dim}-D, and the image is {stage.fixed.grid.dim}-D.")
         if not stage.fixed.grid.contains(points := self._model.points).all():
             raise InputError(f"{self._model.name} lies outside the fixed input, which should be that model itself.")
+        extent, size = stage.original.grid.extent.max(), np.ptp(points, axis=0).prod() ** (1 / self._model.dim)
+        if extent < size / 8:
+            raise InputError(
+                f"The image is {extent:.3g} mm across, and {self._model.name} about {size:.3g} mm. "
+                "Are both in millimetres?"
+            )
         return _Profiles(stage, points, appearance, Residuals(robust=self.robust, dof=self.dof))
 
     def starts(self, stage: Stage) -> list[np.ndarray]:
