@@ -5,6 +5,7 @@ import pytest
 
 import beans
 import priorwarp
+import scenes
 from priorwarp import Image, Mesh
 from priorwarp.geometry.outline import outline
 from priorwarp.training.scans import read_scan
@@ -58,3 +59,14 @@ def test_loose_vertices_do_not_misplace_a_surface(device):
 def test_a_label_map_in_place_of_the_image(device, caplog):
     read_scan((LABELS, outline(LABELS, device)), 1, (), device)
     assert "only two values" in caplog.text
+
+
+def test_slices_on_both_sides_of_45_degrees_are_not_mirrored():
+    def tilted(seed, degrees):
+        turn = priorwarp.homogeneous(scenes.turn(0, 0, -degrees) @ scenes.turn(90, 0, 0))
+        return tuple(Image(each.data, turn @ each.affine) for each in beans.scan(seed))
+
+    straddling, alike = (
+        priorwarp.train_model([tilted(0, 44), tilted(1, degrees)], threads=1).appearance for degrees in (46, 44)
+    )
+    np.testing.assert_allclose(straddling.means.std(axis=1), alike.means.std(axis=1), atol=0.02)

@@ -36,8 +36,8 @@ def shape_model(shapes: np.ndarray, chosen: Scan, flexibility: float) -> Statist
     """Its reference is the mean shape, which lies where the shapes (scans, n, dim) do on average."""
     dim, alike = shapes.shape[2], np.array(aligned(list(shapes), "rigid"))
     alike = transformed(procrustes(alike.mean(axis=0), shapes.mean(axis=0)), alike)
-    # A contour goes in the axial, coronal or sagittal plane that is nearest to its slice.
-    across = np.abs(chosen.space.frame[:3, 2]).argmax()
+    # A contour goes in the axial, coronal or sagittal plane that is nearest to the slice whose coordinates it has.
+    across = np.abs((chosen.space.partner or chosen.space).frame[:3, 2]).argmax()
     lift = np.eye(3) if dim == 3 else np.delete(np.eye(3), across, axis=0)
     model = build_model([Mesh(shape @ lift, chosen.cells) for shape in alike], alignment="none")
     # Files hold single precision, and a fit must be the same whether or not its model has been through one.

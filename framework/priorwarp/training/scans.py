@@ -36,7 +36,7 @@ class Scan:
     is_outline: bool
 
     def image(self) -> Image:
-        return read_image(self.source, name=self.name)
+        return replace(read_image(self.source, name=self.name), partner=self.space.partner)
 
     @property
     def mesh(self) -> Mesh:
@@ -78,9 +78,17 @@ def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device
     return outline(_without_islands(_chosen(marked, labels)), device), True
 
 
-def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: Device) -> Scan:
-    """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero."""
+def read_scan(
+    pair: Sequence[Any], number: int, labels: Sequence[int], device: Device, first: Scan | None = None
+) -> Scan:
+    """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero.
+
+    A slice is seen from the same side as the cohort's `first`: near 45°, its own coordinates could mirror it.
+    """
     image = read_image(pair[0], name=f"image {number}")
+    if first and image.space.dim != first.space.dim:
+        raise InputError(f"{image.name} is {image.space.dim}-D, and {first.name} is {first.space.dim}-D.")
+    image = replace(image, partner=first.space if first else None)
     mesh, is_outline = _drawn(pair[1], number, image, labels, device)
     if text := misplacement(mesh.used_points, image.space, mesh.name, image.name):
         raise InputError(

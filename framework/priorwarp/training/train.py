@@ -19,7 +19,7 @@ from priorwarp.progress import Progress
 from priorwarp.training.correspondence import corresponded, silence, typical
 from priorwarp.training.learning import appearance_of, shape_model
 from priorwarp.training.naming import all_pairs
-from priorwarp.training.scans import read_scan
+from priorwarp.training.scans import Scan, read_scan
 from priorwarp.warning import collecting, log
 
 
@@ -27,11 +27,9 @@ def trained(recipe: Training, device: Device, tasks: Progress) -> StatisticalMod
     if len(pairs := all_pairs(recipe.train)) < 2:
         raise InputError(f"Training needs at least two labelled scans, and found {len(pairs)}.")
     with tasks.task("Outlining") as advance:
-        scans = []
+        scans: list[Scan] = []
         for number, pair in enumerate(pairs, 1):
-            scans.append(scan := read_scan(pair, number, recipe.labels or (), device))
-            if scan.space.dim != scans[0].space.dim:
-                raise InputError(f"{scan.name} is {scan.space.dim}-D, and {scans[0].name} is {scans[0].space.dim}-D.")
+            scans.append(read_scan(pair, number, recipe.labels or (), device, scans[0] if scans else None))
             advance(number / len(pairs))
     log.info("Training on %d scans, such as %s with %s.", len(scans), scans[0].name, scans[0].labels_name)
     with tasks.task("Matching") as advance:
