@@ -145,7 +145,13 @@ def test_the_file_is_a_shape_model_that_keeps_its_profiles(flat, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "value", "message"),
-    [("formatVersion", 2, "Upgrade it"), ("cells", 10**6, "damaged"), ("covariances", 0, "damaged")],
+    [
+        ("formatVersion", 2, "Upgrade it"),
+        ("cells", 10**6, "damaged"),
+        ("covariances", 0, "damaged"),
+        ("cells", 0, "damaged"),
+        ("means", 0, "damaged"),
+    ],
 )
 def test_bad_files(flat, tmp_path, name, value, message):
     priorwarp.read_model(flat).save(path := tmp_path / "m.h5")

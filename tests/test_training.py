@@ -111,3 +111,9 @@ def test_bad_pairs(tmp_path, pair, options, message):
     with pytest.raises(InputError, match=message):
         priorwarp.train_model([(IMAGE, LABELS)] + [pair] * bool(pair), tmp_path / "asm.h5", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_unwritable_output_is_refused_before_the_scans_are_read(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OutputError, match="cannot be written"):
+        priorwarp.train_model([(IMAGE, LABELS)], tmp_path / "file/asm.h5")

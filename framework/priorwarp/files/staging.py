@@ -1,6 +1,7 @@
 """Writing results aside and moving them into place, so that a failure leaves nothing that looks finished."""
 
 import contextlib
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -20,6 +21,12 @@ def scratch_folder(parent: Path, target: Path) -> Iterator[Path]:
         raise OutputError(f"{target}: cannot be written: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def probing(target: Path) -> contextlib.AbstractContextManager[Path]:
+    """A `scratch_folder` that shows whether `target` could be written, without making the folders that lead to it."""
+    nearest = next(path for path in (target.absolute(), *target.absolute().parents) if os.path.lexists(path))
+    return scratch_folder(nearest if nearest.is_dir() or nearest != target.absolute() else nearest.parent, target)
 
 
 def beside(path: Path, tag: str, suffix: str | None = None) -> Path:

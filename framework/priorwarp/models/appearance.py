@@ -53,6 +53,8 @@ class Appearance:
             and self.covariances.shape == (*shape, shape[-1])
             and self.cells.dtype.kind in "iu"
             and 0 <= self.cells.min() <= self.cells.max() < vertices
+            and np.diff(np.sort(self.cells, axis=1), axis=1).all()
+            and np.ptp(self.means, axis=(1, 2)).all()
             and all(np.isfinite(getattr(self, each.name)).all() for each in fields(self))
             and min(self.counts.min(), self.steps.min(), np.linalg.eigvalsh(self.covariances).min()) > 0
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorwarp.errors import InputError, OutputError
 from priorwarp.files import statismo
-from priorwarp.files.staging import check_free, staged_file
+from priorwarp.files.staging import check_free, probing, staged_file
 from priorwarp.files.trees import Tree, open_tree
 from priorwarp.geometry.grid import Grid, homogeneous
 from priorwarp.geometry.image import Space
@@ -36,7 +36,8 @@ def _upright(grid: Grid) -> tuple[Grid, np.ndarray]:
 def check_model_target(path: Path, overwrite: bool) -> None:
     if path.suffix != ".h5":
         raise OutputError(f"{path}: expected a model's name to end in .h5.")
-    check_free(path, overwrite)
+    with probing(path):
+        check_free(path, overwrite)
 
 
 def write_model(model: StatisticalModel, path: Path, overwrite: bool) -> None:

@@ -1,12 +1,11 @@
 """Putting a run folder in place: whole, and never over anything unasked."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from priorwarp.errors import OutputError
-from priorwarp.files.staging import scratch_folder
+from priorwarp.files.staging import probing, scratch_folder
 from priorwarp.results.stored import SUMMARY, read_summary
 
 
@@ -31,8 +30,7 @@ def _earlier_files(folder: Path, overwrite: bool) -> list[Path]:
 
 def check_target(folder: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
     """Refuse now what would be refused after the work."""
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
-    with scratch_folder(nearest if nearest.is_dir() or nearest != folder.absolute() else nearest.parent, folder):
+    with probing(folder):
         replaced = {path.resolve() for path in _earlier_files(folder, overwrite)}
     for path in inputs:
         if path.resolve() in replaced:
