@@ -36,13 +36,9 @@ def spaces_of(fixed: Image | Mesh, moving: Image | Mesh | None, coarseness: floa
     return first, replace(others[0], partner=first) if others else None
 
 
-def _used(mesh: Mesh) -> np.ndarray:
-    return mesh.points[np.unique(mesh.cells)] if mesh.cells.size else mesh.points
-
-
 def size_of(mesh: Mesh, dim: int) -> float:
     """The side of a cube as large as the box along its principal axes, none of which counts as very thin."""
-    points = _used(mesh) - mesh.points[0]
+    points = mesh.used_points - mesh.points[0]
     sides = np.ptp(points @ np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -dim:], axis=0)
     if not sides.max() > 0:
         raise InputError(f"{mesh.name}: it has no extent. Its cells, or else its points, all lie in one place.")
@@ -56,21 +52,25 @@ def is_planar(mesh: Mesh) -> bool:
 
 def space_around(mesh: Mesh, is_flat: bool, coarseness: float = 1.0) -> Space:
     axes = mesh.axes if is_flat else [0, 1, 2]
-    size, points = size_of(mesh, len(axes)), _used(mesh)
+    size, points = size_of(mesh, len(axes)), mesh.used_points
     step, is_spanned = coarseness * size / VOXELS[len(axes)], np.isin(range(3), axes)
     shape = np.where(is_spanned, np.ceil((np.ptp(points, axis=0) + 2 * MARGIN * size) / step) + 1, 1).astype(int)
     first = (points.min(axis=0) + points.max(axis=0) - step * (shape - 1)) / 2
     return Space(tuple(shape.tolist()), homogeneous(step * np.eye(3), first))
 
 
-def _where_seen(mesh: Mesh, space: Space, layer: Layer) -> Mesh:
-    """An outline without the caps that close it where its image, its mask or its finite values end."""
+def seen_cells(mesh: Mesh, space: Space, layer: Layer) -> np.ndarray:
+    """False for the caps that close an outline where its image, its mask or its finite values end."""
     device, points = layer.device, space.from_world(mesh.points)[:, : space.dim]
     present, indices = device.xp.pad(layer.present, 1), device.asarray(layer.grid.to_index(points).T + 1)
     is_kept = (device.to_host(linear_at(present, indices, device)) > 0.75)[mesh.cells].all(axis=1)
-    if not is_kept.any():
+    return is_kept | (is_kept.mean() > 1 - _TOUCHING)
+
+
+def _where_seen(mesh: Mesh, space: Space, layer: Layer) -> Mesh:
+    if not (is_kept := seen_cells(mesh, space, layer)).any():
         raise InputError(f"{mesh.name}: no part of its outline lies within its mask.")
-    return mesh if is_kept.mean() > 1 - _TOUCHING else replace(mesh, cells=mesh.cells[is_kept])
+    return mesh if is_kept.all() else replace(mesh, cells=mesh.cells[is_kept])
 
 
 class Sources:

@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 
 GROUP = "priorwarp/appearance"
 FORMAT_VERSION = 1
+SAMPLES, SCALES = 9, 4
+FINEST, COARSEST = 1 / 80, 1 / 10
+"""Steps along a profile, as shares of the shape's size."""
+
+
+def steps_for(size: float, voxel: float) -> np.ndarray:
+    """`Appearance.steps` for a shape of this size. The finest is at least a voxel."""
+    finest = max(FINEST * size, voxel)
+    return np.geomspace(finest, max(COARSEST * size, 2 * finest), SCALES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +53,8 @@ class Appearance:
             and self.covariances.shape == (*shape, shape[-1])
             and self.cells.dtype.kind in "iu"
             and 0 <= self.cells.min() <= self.cells.max() < vertices
+            and np.diff(np.sort(self.cells, axis=1), axis=1).all()
+            and np.ptp(self.means, axis=(1, 2)).all()
             and all(np.isfinite(getattr(self, each.name)).all() for each in fields(self))
             and min(self.counts.min(), self.steps.min(), np.linalg.eigvalsh(self.covariances).min()) > 0
         )

@@ -13,7 +13,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.sources import size_of, space_around
 from priorwarp.interfaces.backend import Device
-from priorwarp.models.appearance import Appearance
+from priorwarp.models.appearance import SAMPLES, Appearance, steps_for
 from priorwarp.models.augmenting import augment_model
 from priorwarp.models.building import build_model
 from priorwarp.models.model import StatisticalModel
@@ -24,9 +24,6 @@ from priorwarp.training.scans import Scan
 PROFILES = {2: 120, 3: 600}
 EVIDENCE = {2: 20, 3: 100}
 """How many independent profiles a whole surface counts as."""
-SAMPLES, SCALES = 9, 4
-FINEST, COARSEST = 1 / 80, 1 / 10
-"""Steps along a profile, as shares of the shape's size. The finest is at least a voxel."""
 NEIGHBOURHOOD = 0.12
 """Profiles within about this share of the size pool their covariances: cohorts are small."""
 SHRINKAGE, NOISE = 0.2, 0.1
@@ -39,8 +36,8 @@ def shape_model(shapes: np.ndarray, chosen: Scan, flexibility: float) -> Statist
     """Its reference is the mean shape, which lies where the shapes (scans, n, dim) do on average."""
     dim, alike = shapes.shape[2], np.array(aligned(list(shapes), "rigid"))
     alike = transformed(procrustes(alike.mean(axis=0), shapes.mean(axis=0)), alike)
-    # A contour goes in the axial, coronal or sagittal plane that is nearest to its slice.
-    across = np.abs(chosen.space.frame[:3, 2]).argmax()
+    # A contour goes in the axial, coronal or sagittal plane that is nearest to the slice whose coordinates it has.
+    across = np.abs((chosen.space.partner or chosen.space).frame[:3, 2]).argmax()
     lift = np.eye(3) if dim == 3 else np.delete(np.eye(3), across, axis=0)
     model = build_model([Mesh(shape @ lift, chosen.cells) for shape in alike], alignment="none")
     # Files hold single precision, and a fit must be the same whether or not its model has been through one.
@@ -83,8 +80,7 @@ def appearance_of(
     assert isinstance(mean, Mesh)
     surface, size = Surface(mean, space_around(mean, dim == 2), device), size_of(mean, dim)
     cells, shares = _profile_cells(surface, PROFILES[dim])
-    finest = max(FINEST * size, float(np.median([scan.space.grid.spacing.min() for scan in scans])))
-    steps, profiles = np.geomspace(finest, max(COARSEST * size, 2 * finest), SCALES), []
+    steps, profiles = steps_for(size, float(np.median([scan.space.grid.spacing.min() for scan in scans]))), []
     for number, (scan, points) in enumerate(zip(scans, shapes, strict=True), 1):
         layer = Layer.of(scan.image(), None, device)
         readers = [ProfileReader(layer, points, step, SAMPLES, shares) for step in steps]

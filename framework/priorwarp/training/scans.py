@@ -13,8 +13,14 @@ from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.outline import outline
 from priorwarp.geometry.surface import Surface
+from priorwarp.inference.layer import Layer
 from priorwarp.interfaces.backend import Device
 from priorwarp.models.shapes import is_shape, read_shape
+from priorwarp.training.doubts import warn_if_cut, warn_if_headers_differ, warn_if_swapped, warn_if_two_valued
+from priorwarp.warning import warn
+
+ISLAND = 0.05
+"""A piece of a label map with under this share of the largest one's voxels is a stray."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +28,7 @@ class Scan:
     source: Any
     """Of the image, which is read again when it is needed: a cohort's may not fit in memory together."""
     name: str
+    labels_name: str
     space: Space
     points: np.ndarray
     """(n, dim), in the image's working coordinates."""
@@ -29,7 +36,7 @@ class Scan:
     is_outline: bool
 
     def image(self) -> Image:
-        return read_image(self.source, name=self.name)
+        return replace(read_image(self.source, name=self.name), partner=self.space.partner)
 
     @property
     def mesh(self) -> Mesh:
@@ -45,6 +52,17 @@ def _chosen(image: Image, labels: Sequence[int]) -> Image:
     return replace(image, data=inside.astype(np.uint8))
 
 
+def _without_islands(labels: Image) -> Image:
+    from scipy.ndimage import label
+
+    pieces, _ = label(np.nan_to_num(labels.data), np.ones((3,) * labels.data.ndim))
+    sizes = np.bincount(pieces[pieces > 0], minlength=1)
+    if not (is_stray := (sizes > 0) & (sizes < ISLAND * sizes.max())).any():
+        return labels
+    warn(f"{labels.name}: {is_stray.sum()} stray island(s), of {sizes[is_stray].sum()} voxel(s) in all, are left out.")
+    return replace(labels, data=labels.data * ~is_stray[pieces])
+
+
 def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device: Device) -> tuple[Mesh, bool]:
     """The surface, and whether it is a label map's outline."""
     if not isinstance(source, np.ndarray) and is_shape(source):
@@ -56,14 +74,23 @@ def _drawn(source: Any, number: int, image: Image, labels: Sequence[int], device
         marked = replace(marked, affine=image.affine)
     if marked.space.dim != image.space.dim:
         raise InputError(f"{marked.name} is {marked.space.dim}-D, and {image.name} is {image.space.dim}-D.")
-    return outline(_chosen(marked, labels), device), True
+    warn_if_headers_differ(marked, image)
+    return outline(_without_islands(_chosen(marked, labels)), device), True
 
 
-def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: Device) -> Scan:
-    """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero."""
+def read_scan(
+    pair: Sequence[Any], number: int, labels: Sequence[int], device: Device, first: Scan | None = None
+) -> Scan:
+    """From an image and its label map or surface. Of a label map, `labels` count, or else all but zero.
+
+    A slice is seen from the same side as the cohort's `first`: near 45°, its own coordinates could mirror it.
+    """
     image = read_image(pair[0], name=f"image {number}")
+    if first and image.space.dim != first.space.dim:
+        raise InputError(f"{image.name} is {image.space.dim}-D, and {first.name} is {first.space.dim}-D.")
+    image = replace(image, partner=first.space if first else None)
     mesh, is_outline = _drawn(pair[1], number, image, labels, device)
-    if text := misplacement(mesh.points, image.space, mesh.name, image.name):
+    if text := misplacement(mesh.used_points, image.space, mesh.name, image.name):
         raise InputError(
             f"{mesh.name} lies mostly outside {image.name}. Compare their headers." if is_outline else text
         )
@@ -74,5 +101,9 @@ def read_scan(pair: Sequence[Any], number: int, labels: Sequence[int], device: D
             f"{mesh.name} is not a closed {wanted}, which training on the {image.space.dim}-D {image.name} needs. "
             "Close it, or give a label map."
         )
+    warn_if_two_valued(image, mesh.name)
+    doubt = warn_if_cut if is_outline else warn_if_swapped
+    doubt(surface, image, Layer.of(image, None, device))
     used, cells = np.unique(surface.cells, return_inverse=True)
-    return Scan(pair[0], image.name, image.space, surface.points[used], cells.reshape(surface.cells.shape), is_outline)
+    cells = cells.reshape(surface.cells.shape)
+    return Scan(pair[0], image.name, mesh.name, image.space, surface.points[used], cells, is_outline)
