@@ -18,7 +18,7 @@ from priorwarp import ExperimentError, InputError, OutputError
 from priorwarp.cohorts.doubts import Entry, majority, ranked
 from priorwarp.cohorts.roster import Subject, read_roster
 
-RADII = [14, 18, 19, 20, 21, 22]
+RADII = [17, 19, 19.5, 20, 20.5, 21]
 
 
 def disc(radius):
@@ -80,7 +80,7 @@ def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cl
     (tmp_path / "3.nii.gz").write_bytes(whole)
     before = (folder / "subjects" / "000" / "warp.nii.gz").stat().st_mtime_ns
     assert "6 of 6 are registered, 1 of them now" in cli(*words).stdout
-    scenes.save(disc(17), tmp_path / "4.nii.gz")
+    scenes.save(disc(18), tmp_path / "4.nii.gz")
     (folder / "subjects" / "005" / "velocity.nii.gz").unlink()
     again = priorwarp.run(folder / "experiment.yaml", folder)
     assert again.summary["registered"] == 2
