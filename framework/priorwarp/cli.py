@@ -111,8 +111,10 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
     done = priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options)
     if isinstance(done, priorwarp.Run):
         conclude(done)
+    elif isinstance(done, priorwarp.Parcellation):
+        regions.conclude(done)
     else:
-        regions.conclude(done) if isinstance(done, priorwarp.Parcellation) else cohorts.conclude(done)
+        cohorts.conclude(done)
 
 
 @commands.command()

@@ -5,7 +5,6 @@ import functools
 import os
 import time
 from collections.abc import Iterator
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -29,7 +28,7 @@ from priorwarp.inference.model import Model
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
-from priorwarp.plugin.parameters import working_space
+from priorwarp.plugin.parameters import holding, working_space
 from priorwarp.progress import Progress
 from priorwarp.regions.schema import RegionExperiment
 from priorwarp.results.export import write_results, write_summary
@@ -51,19 +50,10 @@ def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
 
 
 @contextlib.contextmanager
-def _holding(variable: ContextVar, value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
-@contextlib.contextmanager
 def started(experiment: Experiment | RegionExperiment) -> Iterator[tuple[Device, list[str]]]:
     """The experiment's back end, and the list in which its warnings gather."""
     with (
-        _holding(trusted_header, experiment.header),
+        holding(trusted_header, experiment.header),
         warning.collecting() as warnings,
         experiment.backend.start() as device,
     ):
@@ -85,7 +75,7 @@ def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Expe
         images = read_inputs(experiment)
         # A model's modes are smoother than the default kernel's finest term.
         pyramid = pyramid_of(images, experiment.pyramid, device, 1.5 if hasattr(experiment.prior, "model") else 1.0)
-        with _holding(working_space, pyramid.spaces[0]):
+        with holding(working_space, pyramid.spaces[0]):
             if experiment.prior:
                 experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
             model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)

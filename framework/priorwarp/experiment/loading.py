@@ -1,9 +1,8 @@
 """From a YAML file or a mapping to a validated experiment, with errors that say where and what."""
 
-import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
 from priorwarp.experiment.kinds import defaults_for
 from priorwarp.experiment.schema import IMAGES, Experiment
-from priorwarp.plugin.parameters import base_folder
+from priorwarp.plugin.parameters import base_folder, holding
 from priorwarp.regions.schema import REGION_DEFAULTS, RegionExperiment, is_parcellation
 
 AnyExperiment = Experiment | RegionExperiment | CohortExperiment
@@ -100,7 +99,7 @@ def read_experiment(
         document, base = Document(source), Path()
     else:
         document, base = _read(Path(source)), Path(source).parent
-    with _relative_to(base):
+    with holding(base_folder, base):
         _override(document, overrides, landmarks)
     return document, base
 
@@ -127,20 +126,11 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> AnyExperiment:
     return validated(*read_experiment(source, overrides))
 
 
-@contextlib.contextmanager
-def _relative_to(base: Path) -> Iterator[None]:
-    token = base_folder.set(base)
-    try:
-        yield
-    finally:
-        base_folder.reset(token)
-
-
 def validated(document: Document, base: Path) -> AnyExperiment:
     data = document.data
     kind = CohortExperiment if is_cohort(data) else RegionExperiment if is_parcellation(data) else Experiment
     try:
-        with _relative_to(base):
+        with holding(base_folder, base):
             return kind.build(data)
     except pydantic.ValidationError as failure:
         raise ExperimentError(explain(failure, document)) from None

@@ -9,10 +9,10 @@ import numpy as np
 
 from priorwarp.compute.linear import mix
 from priorwarp.compute.sampling import interpolation
-from priorwarp.errors import ExperimentError
 from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.chain import check_start
 from priorwarp.inference.fit import Fit, settled
 from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
@@ -120,8 +120,7 @@ def explore(
     device = model.pyramid.device
     with progress.task("Curvature"):
         posterior, mode = final_posterior(model, fit, sampler.is_markov)
-        if not math.isfinite(value := posterior.log_density(mode)):
-            raise ExperimentError(f"The log density starts at {value}. Is a weight or a noise level extreme?")
+        check_start(value := posterior.log_density(mode))
         first = sampler.init(np.random.default_rng(seed), posterior, mode)
         observer = _Observer(model, posterior, first.position, sampler.is_markov)
     with progress.task("Sampling") as advance:

@@ -86,9 +86,9 @@ class Sources:
 
     @functools.cached_property
     def on_host(self) -> "Sources":
-        if (host := self.device.host) is self.device:
+        if self.device.is_host:
             return self
-        return Sources(self.given, self.spaces, host, [layer.on_host() for layer in self.layers])
+        return Sources(self.given, self.spaces, self.device.host, [layer.on_host() for layer in self.layers])
 
     def _surface(self, side: int) -> Surface:
         from priorwarp.geometry.outline import outline

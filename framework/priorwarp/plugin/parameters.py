@@ -1,7 +1,8 @@
 """Parameter types for what components read: files, images, fields and landmarks."""
 
+import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,6 +21,15 @@ base_folder: ContextVar[Path] = ContextVar("base_folder", default=Path())
 """What relative paths are relative to, while an experiment is validated."""
 working_space: ContextVar[Space | None] = ContextVar("working_space", default=None)
 """The fixed image's, while a prior is bound to it."""
+
+
+@contextlib.contextmanager
+def holding(variable: ContextVar, value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def check_placed(space: Space, name: str) -> None:

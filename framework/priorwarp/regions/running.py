@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import platform
 import time
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +30,7 @@ from priorwarp.regions.schema import RegionExperiment
 from priorwarp.regions.subjects import default_ids, groups_of
 from priorwarp.results.export import write_experiment, write_summary
 from priorwarp.results.folder import check_target, staged_folder
-from priorwarp.results.stored import FORMAT, FORMAT_VERSION, REPORT
+from priorwarp.results.stored import REPORT, stamp
 from priorwarp.runner import started
 from priorwarp.sampling.chains import Chains, Observation, run_chains
 from priorwarp.sampling.checkpoints import Checkpoints
@@ -90,12 +88,9 @@ def _summarised(
             tested = {"sizes": found.sizes, "permutations": experiment.permutations, "differing_regions": differing}
     elif groups:
         raise ExperimentError(f"groups: the likelihood '{experiment.likelihood.type_name}' gives nothing to compare.")
-    versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
     summary = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **stamp(),
         "job": "parcellation",
-        "versions": versions | {"python": platform.python_version()},
         "subjects": len(ids),
         "grid": {"shape": list(space.grid.shape), "spacing_mm": space.grid.spacing.tolist(), "voxels": len(regions)},
         "regions": len(voxels),

@@ -1,9 +1,7 @@
 """All that a registration knows when it ends, and the part of it that is kept."""
 
 import functools
-import platform
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +16,7 @@ from priorwarp.inference.fit import Fit
 from priorwarp.inference.model import Model
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.results.diagnostics import diagnose, landmark_misses
-from priorwarp.results.stored import FORMAT, FORMAT_VERSION, Run
+from priorwarp.results.stored import Run, stamp
 from priorwarp.sampling.convergence import judged
 
 if TYPE_CHECKING:
@@ -65,12 +63,9 @@ class Outcome:
         moving = given or fixed
         pose, used = np.eye(4), [*range(fixed.dim), 3]
         pose[np.ix_(used, used)] = warp.pose
-        versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
         posterior = self._posterior()
         summary = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "versions": versions | {"python": platform.python_version()},
+            **stamp(),
             **notes,
             "posterior": posterior,
             "diagnostics": diagnose(warp, self.model.pyramid, self.fit.jacobian)

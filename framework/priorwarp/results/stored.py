@@ -4,9 +4,11 @@ import contextlib
 import json
 import logging
 import os
+import platform
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,16 @@ log = logging.getLogger(__name__)
 
 FORMAT, FORMAT_VERSION = "priorwarp-run", 1
 SUMMARY, TRANSFORM, REPORT = "summary.json", "transform.npz", "report.html"
+
+
+def stamp() -> dict[str, Any]:
+    """How every run's summary begins."""
+    versions = {name: metadata.version(name) for name in ("priorwarp", "numpy", "numba", "nibabel")}
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "versions": versions | {"python": platform.python_version()},
+    }
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
