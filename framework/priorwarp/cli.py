@@ -18,6 +18,7 @@ from priorwarp.cohorts import cli as cohorts
 from priorwarp.errors import PriorwarpError, expected_one_of
 from priorwarp.models.cli import model
 from priorwarp.regions import cli as regions
+from priorwarp.results.cli import apply
 from priorwarp.results.terminal import conclude
 
 _PATH = click.Path(path_type=Path)
@@ -118,29 +119,6 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
 
 
 @commands.command()
-@click.argument("folder", metavar="DIR", type=_PATH)
-@click.argument("data", metavar="INPUT", type=_PATH)
-@click.option("--to", type=click.Choice(["fixed", "moving"]), required=True, help="The space to carry the input to.")
-@click.option("-o", "--output", type=_PATH, required=True, help="An image, a file of points or a mesh.")
-@click.option("--labels", is_flag=True, help="The image is a label map: keep its values and its type.")
-@click.option("--draws", type=click.IntRange(min=1), metavar="N", help="Carry it through the first N posterior draws.")
-@click.option("--frame", metavar="NAME", help="For bare numbers or an unmarked mesh: lps, ras, voxels or voxels1.")
-@click.option("--format", metavar="NAME", help="How to write points, if the output's name does not settle it.")
-@_overwrite
-def apply(folder: Path, data: Path, **options: Any) -> None:
-    """Carry an image, a label map, points or a mesh through a run, either way.
-
-    With --draws, points give a block of rows for each draw, a mesh the uncertainty of each vertex, labels their
-    probabilities and a table of volumes, and other images their mean and standard deviation.
-    """
-    result = priorwarp.apply(folder, data, **options)
-    if isinstance(result, priorwarp.LabelProbabilities):
-        click.echo(f"{result.brief()}\nVolumes: {result.table_path(options['output'])}")
-    elif isinstance(result, priorwarp.ImageMoments):
-        click.echo(f"Standard deviation: {result.sd_path(options['output'])}")
-
-
-@commands.command()
 @click.argument("experiment", type=_PATH)
 @click.option("-o", "--output", type=_PATH, help="The page.  [default: the experiment's name, with -prior.html]")
 @click.option("--samples", type=click.IntRange(1, 64), default=4, show_default=True, help="How many draws to show.")
@@ -182,6 +160,7 @@ def check_backend(backend: str, images: tuple[Path, Path] | None, **options: Any
         raise click.ClickException(str(error)) from error
 
 
+commands.add_command(apply)
 commands.add_command(model)
 commands.add_command(regions.parcellate)
 commands.add_command(cohorts.cohort)
