@@ -3,7 +3,6 @@
 import functools
 import gc
 import itertools
-import json
 import logging
 import signal
 import sys
@@ -16,6 +15,7 @@ import priorwarp
 from priorwarp import options as shared
 from priorwarp.cohorts import cli as cohorts
 from priorwarp.errors import PriorwarpError, expected_one_of
+from priorwarp.experiment import cli as experiments
 from priorwarp.models.cli import model
 from priorwarp.regions import cli as regions
 from priorwarp.results.cli import apply
@@ -118,31 +118,6 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
         cohorts.conclude(done)
 
 
-@commands.command()
-@click.argument("experiment", type=_PATH)
-@click.option("-o", "--output", type=_PATH, help="The page.  [default: the experiment's name, with -prior.html]")
-@click.option("--samples", type=click.IntRange(1, 64), default=4, show_default=True, help="How many draws to show.")
-@click.option("--modes", type=click.IntRange(0, 32), default=3, show_default=True, help="How many leading modes.")
-@_set
-@_overwrite
-@click.pass_obj
-def prior(progress: bool, experiment: Path, output: Path | None, **options: Any) -> None:
-    """Draw samples and leading modes of an experiment's prior."""
-    output = output or Path(f"{experiment.stem}-prior.html")
-    found = priorwarp.show_prior(experiment, output, progress=progress, **options)
-    click.echo(f"A draw moves points by {found['rms_mm']:.3g} mm, and folds {found['folded_share']:.2%} of the image.")
-    click.echo(f"Page: {output}")
-
-
-@commands.command()
-@click.option("--json", "as_json", is_flag=True, help="Print the names as JSON.")
-def plugins(as_json: bool) -> None:
-    """List the installed components."""
-    found = priorwarp.plugins()
-    lines = (f"{kind + ':':<13}{', '.join(names) or '(none)'}" for kind, names in found.items())
-    click.echo(json.dumps(found) if as_json else "\n".join(lines))
-
-
 @commands.command("check-backend")
 @click.argument("images", metavar="[FIXED MOVING]", nargs=2, required=False, type=_PATH)
 @click.option("--backend", metavar="NAME", default="cupy", show_default=True, help="The one to check.")
@@ -164,6 +139,8 @@ commands.add_command(apply)
 commands.add_command(model)
 commands.add_command(regions.parcellate)
 commands.add_command(cohorts.cohort)
+commands.add_command(experiments.prior)
+commands.add_command(experiments.plugins)
 
 
 def main() -> None:
