@@ -86,20 +86,25 @@ def read_field(source: Any, convention: str | None = None) -> VectorField:
     else:
         with reading(path := Path(source), "a vector field"):
             data, affine, marked = _stored(path)
+    return field_of(data, affine, convention or marked, str(path))
+
+
+def field_of(data: np.ndarray, affine: np.ndarray, convention: str | None, name: str) -> VectorField:
+    """From vectors shaped (*shape, components)."""
     if data.ndim not in (3, 4) or data.shape[-1] not in (2, 3):
-        raise InputError(f"{path}: expected a field, with 2 or 3 values for each voxel; found shape {data.shape}.")
-    if not (convention := convention or marked):
+        raise InputError(f"{name}: expected a field, with 2 or 3 values for each voxel; found shape {data.shape}.")
+    if not convention:
         raise InputError(
-            f"{path} does not say what its vectors mean. Name its convention: lps (ITK), ras (NiftyReg) or voxels "
+            f"{name} does not say what its vectors mean. Name its convention: lps (ITK), ras (NiftyReg) or voxels "
             "(VoxelMorph, Learn2Reg)."
         )
-    space, count = Image(data[..., 0], affine, str(path)).space, data.shape[-1]
+    space, count = Image(data[..., 0], affine, name).space, data.shape[-1]
     if count == 2 and not (space.dim == 2 and (space.is_flat_xy or convention == "voxels")):
-        raise InputError(f"{path}: expected 3 values for each voxel. Two suit only an axial slice.")
+        raise InputError(f"{name}: expected 3 values for each voxel. Two suit only an axial slice.")
     steps = affine[:3, :3] if count == 3 else affine[:3, space.spanning]
     to_ras = {"lps": FLIP[:3, :count], "ras": np.eye(3, count), "voxels": steps}[convention]
     vectors = np.tensordot((space.embedding[:3, :-1].T @ to_ras).astype(np.float32), data, (1, -1))
-    return VectorField(space, vectors.reshape(space.dim, *space.grid.shape), str(path))
+    return VectorField(space, vectors.reshape(space.dim, *space.grid.shape), name)
 
 
 def write_field(path: Path, vectors: np.ndarray, space: Space, flat: bool) -> None:

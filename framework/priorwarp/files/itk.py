@@ -44,8 +44,11 @@ def read(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image:
 
 
 def read_vectors(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> tuple[np.ndarray, np.ndarray]:
+    return vectors_of(_load(path, check_shape))
+
+
+def vectors_of(image: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
     """The voxels, shaped (*shape, components), and the affine."""
-    image = _load(path, check_shape)
     data = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
     return np.moveaxis(data.T, 0, -1), _affine(image)
 

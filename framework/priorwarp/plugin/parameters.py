@@ -43,15 +43,20 @@ def check_placed(space: Space, name: str) -> None:
         raise InputError(f"{name} lies wholly outside the fixed image. Compare their headers' origins.")
 
 
-def _input_file(value: Any) -> Path:
+def input_path(value: Any) -> Path:
+    """An existing file or folder, relative to the experiment's own."""
     if not isinstance(value, str | os.PathLike) or not value:
         reject({(): f"expected the path of a file, found {value!r:.80}."})
     path = (base_folder.get() / os.path.expanduser(value)).absolute()  # noqa: PTH111
-    if not os.path.isfile(path):  # noqa: PTH113
-        if os.path.isdir(path):  # noqa: PTH112
-            reject({(): f"expected a file, and {path} is a folder."})
+    if not os.path.isfile(path) and not os.path.isdir(path):  # noqa: PTH112, PTH113
         siblings = [file.name for file in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
         reject({(): f"there is no file {path}.{nearest(path.name, siblings, cutoff=0.7)}"})
+    return path
+
+
+def _input_file(value: Any) -> Path:
+    if (path := input_path(value)).is_dir():
+        reject({(): f"expected a file, and {path} is a folder."})
     return path
 
 
