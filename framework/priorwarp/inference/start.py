@@ -16,6 +16,7 @@ from priorwarp.geometry.image import Space
 from priorwarp.geometry.procrustes import procrustes
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import run_chain
+from priorwarp.inference.model import Model
 from priorwarp.inference.posterior import FieldModel
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.prior import Position
@@ -24,8 +25,6 @@ from priorwarp.loops import Array
 from priorwarp.results.stored import TRANSFORM, Run
 from priorwarp.warning import warn
 
-LEVELS = 2
-"""A start that deforms is fitted on no more levels. Coarser ones, with their stiff priors, would undo it."""
 NOISE = 0.03
 """How closely the first coefficients are to follow it, in steps of the control grid."""
 _PROBES, _ITERATIONS = 4000, 30
@@ -84,8 +83,36 @@ def _steps(entry: StartFile, fixed: Space, device: Device) -> list[_Step]:
     return [_of_part(part, entry.invert, fixed, name) for part in parts[:: -1 if entry.invert else 1]]
 
 
+class _Likeness(Target):
+    """The prior, given that the deformation is a wanted one at every node, but for `NOISE`."""
+
+    def __init__(self, field: FieldModel, wanted: Array) -> None:
+        self.field, self.wanted, self.device = field, wanted, field.device
+        self.noise = NOISE * float(field.control.spacing.min())
+
+    def gradient(self, position: Position) -> tuple[float, Position]:
+        field, device, whitening = self.field, self.device, self.field.control.axes / self.noise
+        deformation = field.transform.deform(field.field(position["coefficients"]), device)
+        miss = mix(whitening, self.wanted - deformation.displacement, device)
+        gradient = field.prior.gradient(position)
+        gradient["coefficients"] += field.adjoint(deformation.adjoint(mix(whitening.T, miss, device)))
+        return field.prior.log_density(position) - device.dot(miss, miss) / 2, gradient
+
+    def log_density(self, position: Position) -> float:
+        return self.gradient(position)[0]
+
+    def precision(self, position: Position) -> Position:
+        data = self.field.control.size / self.noise**2 * self.field.prior.factor.variances()
+        return {name: 1 + 0 * block for name, block in position.items()} | {
+            "coefficients": self.device.asarray(1 + data)
+        }
+
+
 class Start:
     """`pose` is the product of the linear parts or, if there are none, the `freedom`'s best fit to the whole."""
+
+    LEVELS = 2
+    """A start that deforms is fitted on no more levels. Coarser ones, with their stiff priors, would undo it."""
 
     def __init__(
         self, entries: Sequence[StartFile], spaces: tuple[Space, Space | None], freedom: str, device: Device
@@ -115,6 +142,11 @@ class Start:
                 "ones, as in ITK and ANTs. To invert a linear one, give [FILE,1]."
             )
 
+    def is_final(self, model: Model) -> bool:
+        """Whether to skip the alignment. Only a linear start is refined by it, and only on images or landmarks."""
+        is_on_surfaces = model.pyramid.sources.has_mesh and model.reads_images
+        return model.freedom == "none" or is_on_surfaces or (self.deforms and model.prior is not None)
+
     def _covers_moving(self) -> bool:
         return bool(self.fixed.grid.contains(transformed(np.linalg.inv(self.pose), self.moving.grid.centre)))
 
@@ -131,42 +163,19 @@ class Start:
         steps = np.linalg.inv(control.axes) @ (unposed - nodes).T
         return Warp(self.pose, control, device.asarray(steps.reshape(-1, *control.shape)), device)
 
-
-class _Likeness(Target):
-    """The prior, given that the deformation is a wanted one at every node, but for `NOISE`."""
-
-    def __init__(self, field: FieldModel, wanted: Array) -> None:
-        self.field, self.wanted, self.device = field, wanted, field.device
-        self.noise = NOISE * float(field.control.spacing.min())
-
-    def gradient(self, position: Position) -> tuple[float, Position]:
-        field, device, whitening = self.field, self.device, self.field.control.axes / self.noise
-        deformation = field.transform.deform(field.field(position["coefficients"]), device)
-        miss = mix(whitening, self.wanted - deformation.displacement, device)
-        gradient = field.prior.gradient(position)
-        gradient["coefficients"] += field.adjoint(deformation.adjoint(mix(whitening.T, miss, device)))
-        return field.prior.log_density(position) - device.dot(miss, miss) / 2, gradient
-
-    def log_density(self, position: Position) -> float:
-        return self.gradient(position)[0]
-
-    def precision(self, position: Position) -> Position:
-        data = self.field.control.size / self.noise**2 * self.field.prior.factor.variances()
-        return {name: 1 + 0 * block for name, block in position.items()} | {
-            "coefficients": self.device.asarray(1 + data)
-        }
-
-
-def coefficients_for(wanted: Warp, field: FieldModel, rng: np.random.Generator) -> Array:
-    """Those whose deformation is nearest to a warp's, on the same control grid."""
-    device, target = field.device, _Likeness(field, wanted.displacement)
-    origin = {name: device.zeros((size,)) for name, size in field.prior.blocks.items()}
-    found = run_chain(Sampler.build({"type": "map", "tolerance": 1e-5}), target, origin, _ITERATIONS, rng)[0].position
-    reached = field.transform.deform(field.field(found["coefficients"]), device).displacement
-    miss, size = (
-        (device.dot(mm := mix(field.control.axes, each, device), mm) / field.control.size) ** 0.5
-        for each in (reached - wanted.displacement, wanted.displacement)
-    )
-    if miss > max(size / 2, field.control.spacing.min() / 4):
-        warn(f"The prior cannot follow the start: of a deformation of {size:.2g} mm, it misses {miss:.2g} mm.")
-    return found["coefficients"]
+    @staticmethod
+    def coefficients(wanted: Warp, field: FieldModel, rng: np.random.Generator) -> Array:
+        """Those whose deformation is nearest to a warp's, on the same control grid."""
+        device, target = field.device, _Likeness(field, wanted.displacement)
+        origin = {name: device.zeros((size,)) for name, size in field.prior.blocks.items()}
+        found = run_chain(Sampler.build({"type": "map", "tolerance": 1e-5}), target, origin, _ITERATIONS, rng)[
+            0
+        ].position
+        reached = field.transform.deform(field.field(found["coefficients"]), device).displacement
+        miss, size = (
+            (device.dot(mm := mix(field.control.axes, each, device), mm) / field.control.size) ** 0.5
+            for each in (reached - wanted.displacement, wanted.displacement)
+        )
+        if miss > max(size / 2, field.control.spacing.min() / 4):
+            warn(f"The prior cannot follow the start: of a deformation of {size:.2g} mm, it misses {miss:.2g} mm.")
+        return found["coefficients"]
