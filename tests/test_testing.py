@@ -254,3 +254,13 @@ def test_the_manual_runs():
     assert tests
     for test in tests:
         test()
+
+
+def test_the_how_to_fails_as_the_manual_says():
+    how_to, scope = blocks("testing.md", "python")[0], {"__name__": __name__}
+    assert len(list(filter(None, how_to.splitlines()))) <= 10
+    exec(how_to.replace("1.5", "3"), scope)
+    with pytest.raises(CheckFailure) as caught:
+        scope["test_mine"]()
+    assert str(caught.value).splitlines()[0] == blocks("testing.md", "text")[0].splitlines()[0]
+    assert np.linalg.eigvalsh(np.exp(-(distances(caught.value.points, caught.value.points) ** 3)))[0] < -0.008

@@ -20,6 +20,7 @@ from priorwarp.testing.samplers import check_proposal, check_sampler, sampled
 from priorwarp.testing.search import CheckFailure
 from priorwarp.testing.statistics import check_moments
 from priorwarp.testing.targets import GaussianTarget, KnownTarget, SkewedTarget
+from priorwarp.testing.transforms import check_transform
 from priorwarp.testing.trees import COMBINATORS, LEAVES, bundled_kernels, kernel_trees
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "check_proposal",
     "check_sampler",
     "check_symmetry",
+    "check_transform",
     "grids",
     "instances",
     "kernel_trees",

@@ -96,6 +96,7 @@ def check_kernel(
     function from the dimension to a strategy. Give `radius` if it is meant to hold only so near to the origin, in mm.
     In each of `dims`, `examples` kernels meet a point set of every layout, and half as many meet a grid.
     """
+    __tracebackhide__ = True
     if not dims or not set(dims) <= {2, 3} or not radius > 0:
         raise InvalidArgument(f"Expected dimensions among 2 and 3 and a positive radius, found {dims} and {radius}.")
     strategies = {dim: _strategy(kernel, dim, overrides) for dim in dims}

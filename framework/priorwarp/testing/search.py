@@ -39,4 +39,8 @@ def search(check: Callable[[st.DataObject], None], examples: int, seed: int) -> 
     def run(data: st.DataObject) -> None:
         check(data)
 
-    run()
+    try:
+        run()
+    except CheckFailure as failure:
+        __tracebackhide__ = True  # pytest then shows the caller's test and the message, and none of the kit's code.
+        raise failure.with_traceback(None) from None
