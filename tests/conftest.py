@@ -32,9 +32,9 @@ def cli():
 
 @pytest.fixture
 def fresh_registry():
-    registry._catalogue.cache_clear()
+    registry._discovery.cache_clear()
     yield
-    registry._catalogue.cache_clear()
+    registry._discovery.cache_clear()
 
 
 @pytest.fixture

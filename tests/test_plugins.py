@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -13,50 +14,32 @@ import priorwarp
 import priorwarp_plugins
 import scenes
 from priorwarp import ExperimentError, PluginError
+from test_docs import blocks
 
 pytestmark = pytest.mark.usefixtures("fresh_registry")
 
 MANIFEST = """
-from priorwarp import hookimpl
-PRIORWARP_API = {api}
+import priorwarp
+PRIORWARP_API = 1
 
-@hookimpl
-def {hook}():
-    return {{"likelihoods": {{"{name}": "{package}_impl:Absolute"}}}}
+@priorwarp.hookimpl
+def priorwarp_components():
+    return {"likelihoods": {"absolute": __name__ + "_impl:SoftAbsoluteLikelihood"}}
 """
-IMPLEMENTATION = """
-from priorwarp import IntensityEvaluator, Likelihood, Positive
-
-class Absolute(Likelihood):
-    provides = frozenset({"gradient"})
-    softness: Positive = 0.05
-
-    def bind(self, stage):
-        evaluator = Scores(stage)
-        evaluator.softness = self.softness
-        return evaluator
-
-class Scores(IntensityEvaluator):
-    def score(self, warped):
-        return self.score_gradient(warped)[0]
-
-    def score_gradient(self, warped):
-        difference = (self.fixed - warped) / self.softness
-        root = (1 + difference**2) ** 0.5
-        return -self.device.dot(self.weight, root), self.weight * difference / root / self.softness
-"""
+IMPLEMENTATION = blocks("plugins.md", "python")[0]
 
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    def make(package, name="absolute", api=1, hook="priorwarp_components", implementation=IMPLEMENTATION):
-        record = tmp_path / "site" / f"{package}-1.0.dist-info"
+    def make(package, manifest=MANIFEST, implementation=IMPLEMENTATION):
+        record = tmp_path / package / f"{package}-1.0.dist-info"
         record.mkdir(parents=True)
         (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
         # Every plugin here takes the bundled one's entry-point name, which pluggy's own loader would skip.
         (record / "entry_points.txt").write_text(f"[priorwarp]\nbundled = {package}\n")
-        (record.parent / f"{package}.py").write_text(MANIFEST.format(api=api, hook=hook, name=name, package=package))
-        (record.parent / f"{package}_impl.py").write_text(implementation)
+        for module, text in ((package, manifest), (f"{package}_impl", implementation)):
+            (record.parent / f"{module}.py").write_text(text)
+            sys.modules.pop(module, None)
         monkeypatch.syspath_prepend(record.parent)
 
     return make
@@ -73,21 +56,60 @@ def test_an_installed_likelihood_runs_and_its_folder_outlives_it(install, slices
     np.testing.assert_allclose(np.float64(found.split()), [2, -1, 0], atol=0.3)
 
 
-@pytest.mark.parametrize(("package", "fault"), [("old", {"api": 0}), ("typo", {"hook": "priorwarp_component"})])
-def test_a_broken_manifest_is_named_and_stops_nothing(install, caplog, package, fault):
-    install(package, **fault)
-    assert priorwarp.plugins()["likelihoods"] == sorted(priorwarp_plugins._CLASSES["likelihoods"])
-    assert f"The plugin {package} is broken" in caplog.text
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("import priorwarp", "import no_such_module", "No module named 'no_such_module'"),
+        ("import priorwarp", "import", "SyntaxError"),
+        ("import priorwarp", "raise SystemExit(3)", "it called sys.exit(3)"),
+        ("API = 1", "API = 2", "expected PRIORWARP_API = 1 in faulty, found 2"),
+        ("_components", "_component", "unknown hook"),
+        ("@priorwarp.hookimpl", "", "marked @hookimpl"),
+        ('"likelihoods"', '"likelihood"', "Did you mean 'likelihoods'?"),
+        ('{"likelihoods"', '{"kernels": ["mine"], "likelihoods"', "expected {kind: {name"),
+        ('"absolute"', "3", "both as text"),
+        ('"absolute":', '"absolute": int, "other":', "both as text"),
+    ],
+)
+def test_a_broken_manifest_is_named_and_stops_nothing(install, cli, old, new, cause):
+    install("sound")
+    install("faulty", MANIFEST.replace(old, new))
+    result = cli("plugins", "--json")
+    assert {"absolute", "ncc"} <= set(json.loads(result.stdout)["likelihoods"])
+    assert "The plugin faulty is broken" in result.stderr
+    assert cause in result.stderr
+    assert type(priorwarp.Likelihood.build("absolute")).__module__ == "sound_impl"
 
 
-def test_a_class_that_cannot_load_is_named(install):
-    install("needy", implementation="import no_such_module")
-    with pytest.raises(PluginError, match=r"needy cannot load 'absolute'.*no_such_module"):
+def test_a_manifest_may_print_and_use_other_components(install, cli):
+    first = "import eager_impl, priorwarp; print(priorwarp.kernels.gaussian)"
+    install("eager", first + MANIFEST, IMPLEMENTATION.replace("class S", "@priorwarp.provide('absolute')\nclass S", 1))
+    result = cli("plugins", "--json")
+    assert "absolute" in json.loads(result.stdout)["likelihoods"]
+    assert "Warning" not in result.stderr
+    assert priorwarp.Likelihood.build("absolute").softness == 0.05
+
+
+@pytest.mark.parametrize(
+    ("implementation", "cause"),
+    [
+        ("import no_such_module", "no_such_module"),
+        ("raise SystemExit", "sys.exit"),
+        ("SoftAbsoluteLikelihood = int", "no class of that kind"),
+        (IMPLEMENTATION.replace("def bind", "def bound"), "it lacks bind"),
+    ],
+    ids=["import", "exit", "kind", "abstract"],
+)
+def test_a_class_that_cannot_load_is_named(install, implementation, cause):
+    install("needy", implementation=implementation)
+    with pytest.raises(PluginError, match=f"needy cannot load 'absolute'.*{cause}"):
         priorwarp.Likelihood.build("absolute")
 
 
-def test_two_providers_of_one_name_are_both_named(install):
-    install("rival", name="ssd")
+def test_two_providers_of_one_name_are_both_named(install, caplog):
+    install("rival", MANIFEST.replace('"absolute"', '"ssd"'))
+    assert priorwarp.Likelihood.build("ncc").type_name == "ncc"
+    assert "rival and priorwarp each provide 'ssd'" in caplog.text
     with pytest.raises(PluginError, match="rival and priorwarp each provide 'ssd'"):
         priorwarp.Likelihood.build("ssd")
 

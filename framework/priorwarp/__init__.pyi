@@ -132,6 +132,7 @@ from .sampling.metric import prior_metric as prior_metric
 from .sampling.tuning import Dial as Dial
 from .sampling.tuning import TunedProposal as TunedProposal
 from .sampling.tuning import acceptance as acceptance
+from .scaffold.package import new_plugin as new_plugin
 from .training.train import train_model as train_model
 from .viewer import show_prior as show_prior
 from .warning import warn as warn

@@ -20,6 +20,7 @@ from priorwarp.models.cli import model
 from priorwarp.regions import cli as regions
 from priorwarp.results.cli import apply
 from priorwarp.results.terminal import conclude
+from priorwarp.scaffold.cli import new_plugin
 
 _PATH = click.Path(path_type=Path)
 _overwrite, _set = shared.overwrite, shared.overrides
@@ -137,6 +138,7 @@ def check_backend(backend: str, images: tuple[Path, Path] | None, **options: Any
 
 commands.add_command(apply)
 commands.add_command(model)
+commands.add_command(new_plugin)
 commands.add_command(regions.parcellate)
 commands.add_command(cohorts.cohort)
 commands.add_command(experiments.prior)
