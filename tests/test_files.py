@@ -78,3 +78,21 @@ def test_a_huge_header_is_refused_before_its_data_is_read(tmp_path):
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
     with pytest.raises(InputError, match=r"needs about \d+"):
         read_image(tmp_path / "a.nii")
+
+
+def test_a_pictures_resolution_is_itks_and_is_reported(tmp_path, caplog):
+    PIL.Image.fromarray(np.zeros((5, 6), np.uint8)).save(path := tmp_path / "a.jpg", dpi=(300, 300))
+    np.testing.assert_allclose(read_image(path).space.grid.spacing, sitk.ReadImage(path).GetSpacing())
+    assert "300 dpi" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.mgz", "a.mha", "a.nrrd"])
+def test_a_series_loads_but_is_not_one_image(tmp_path, name):
+    data, path = np.stack([DATA, -DATA], axis=-1), tmp_path / name
+    if name.endswith("gz"):
+        nibabel.save(nibabel.Nifti1Image(data, S), path)
+    else:
+        sitk.WriteImage(sitk.JoinSeries([sitk.GetImageFromArray(each.T) for each in (DATA, -DATA)]), path)
+    np.testing.assert_array_equal([volume.data for volume in priorwarp.read_volumes(path)], [DATA, -DATA])
+    with pytest.raises(InputError, match="Pick one volume"):
+        read_image(path)

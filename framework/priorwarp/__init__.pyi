@@ -30,11 +30,13 @@ from .factors.weighted import weighted_factor as weighted_factor
 from .files.fields import VectorField as VectorField
 from .files.fields import read_field as read_field
 from .files.images import read_image as read_image
+from .files.images import read_volumes as read_volumes
 from .files.images import write_image as write_image
 from .files.meshes import read_mesh as read_mesh
 from .files.meshes import write_mesh as write_mesh
 from .files.points import read_points as read_points
 from .files.points import write_points as write_points
+from .files.series import Series as Series
 from .geometry.grid import Grid as Grid
 from .geometry.grid import homogeneous as homogeneous
 from .geometry.image import Image as Image

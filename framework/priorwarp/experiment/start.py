@@ -33,7 +33,9 @@ def _source(value: Any) -> Any:
     if hasattr(value, "TransformPoint"):
         return HeldTransform(value)
     if isinstance(value, Run) and value.folder is None:
-        reject({(): "this run was not written. Give it a folder, or start from `apply(run, to='fixed', field=True)`."})
+        from priorwarp.results.carry import apply
+
+        return apply(value, to="fixed", field=True)
     path = input_path(value.folder.absolute() if isinstance(value, Run) and value.folder else value)
     if not path.is_dir():
         return path

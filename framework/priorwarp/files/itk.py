@@ -1,4 +1,4 @@
-"""MetaImage, NRRD and pictures, through SimpleITK."""
+"""MetaImage, NRRD, DICOM files and pictures, through SimpleITK."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,18 +9,23 @@ import SimpleITK as sitk
 from priorwarp.errors import InputError
 from priorwarp.files.colour import LUMINANCE
 from priorwarp.files.frames import FLIP
+from priorwarp.files.series import Series, image_or_series
 from priorwarp.geometry.image import Image
+from priorwarp.warning import warn
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 
-def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image:
+def from_itk(image: sitk.Image, name: str, is_picture: bool = False) -> Image | Series:
     data, channels = sitk.GetArrayFromImage(image), image.GetNumberOfComponentsPerPixel()
+    if channels > 4 and image.GetDimension() == 3:
+        # ITK takes the list axis of a NRRD sequence for a vector.
+        return Series(*vectors_of(image), name)
     if channels > 1:
         if channels not in (3, 4) or not (is_picture or data.dtype == np.uint8):
             raise InputError(f"{name}: expected one value a voxel, or a colour, and found {channels}.")
         data = data[..., :3] @ LUMINANCE
-    return Image(data.T, _affine(image), name)
+    return image_or_series(data.T, _affine(image), name, (image.GetSpacing()[-1], "unknown"))
 
 
 def _affine(image: sitk.Image) -> np.ndarray:
@@ -31,16 +36,24 @@ def _affine(image: sitk.Image) -> np.ndarray:
     return FLIP @ affine
 
 
-def _load(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> sitk.Image:
+def _load(path: Path, check_shape: Callable[[tuple[int, ...]], None], kind: str = "") -> sitk.Image:
     reader = sitk.ImageFileReader()
+    reader.SetImageIO(kind)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     check_shape(reader.GetSize())
     return reader.Execute()
 
 
-def read(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image:
-    return from_itk(_load(path, check_shape), str(path), path.suffix.lower() in _PICTURES)
+def read(path: Path, check_shape: Callable[[tuple[int, ...]], None], kind: str = "") -> Image | Series:
+    """`kind` names ITK's reader, which otherwise follows from the file."""
+    image, is_picture = _load(path, check_shape, kind), path.suffix.lower() in _PICTURES
+    if is_picture and (size := image.GetSpacing()[0]) != 1:
+        warn(
+            f"{path}: its resolution of {25.4 / size:.4g} dpi makes a pixel {size:.3g} mm, as in ITK and ANTs. "
+            "If that is only a setting for print, give both pictures the same one."
+        )
+    return from_itk(image, str(path), is_picture)
 
 
 def read_vectors(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> tuple[np.ndarray, np.ndarray]:

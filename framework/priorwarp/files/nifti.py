@@ -11,11 +11,13 @@ from isal import igzip
 from priorwarp.errors import InputError
 from priorwarp.files.colour import LUMINANCE
 from priorwarp.files.frames import FLIP
+from priorwarp.files.series import Series, image_or_series
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Image
 from priorwarp.warning import warn
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+_TIME_UNITS = {8: "sec", 16: "msec", 24: "usec", 32: "hz", 40: "ppm", 48: "rads"}
 
 
 def _is_sheared(affine: np.ndarray) -> bool:
@@ -44,18 +46,22 @@ def header_affine(header: Any, name: str, prefer: str) -> np.ndarray:
     return forms[used]
 
 
-def from_nibabel(image: Any, name: str, prefer: str) -> Image:
+def from_nibabel(image: Any, name: str, prefer: str) -> Image | Series:
     """`prefer` is "itk", "qform" or "sform". Formats other than NIfTI have only one affine."""
+    interval = Series.interval
     if isinstance(image.header, nibabel.Nifti1Header):
         affine = header_affine(image.header, name, prefer)
+        interval = float(image.header["pixdim"][4]), _TIME_UNITS.get(int(image.header["xyzt_units"]) & 56, "unknown")
     elif image.affine is None:
         raise InputError(f"{name}: the image has no affine.")
     else:
         affine = image.affine
+        if isinstance(image, nibabel.MGHImage) and image.header["tr"] > 0:
+            interval = float(image.header["tr"]), "msec"
     data = np.asarray(image.dataobj)
     if data.dtype.names:
         data = np.sum([share * data[colour] for colour, share in zip("RGB", LUMINANCE, strict=True)], axis=0)
-    return Image(data, affine, name)
+    return image_or_series(data, affine, name, interval)
 
 
 def _to_nibabel(data: np.ndarray, affine: np.ndarray, intent: str = "none") -> Any:
@@ -77,6 +83,16 @@ def _created(path: Path) -> Any:
 def write(path: Path, data: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:
     with _created(path) as file:
         _to_nibabel(data, affine, intent).to_stream(file)
+
+
+def write_series(path: Path, series: Series) -> None:
+    image = _to_nibabel(
+        series.data.astype(np.uint8) if series.data.dtype == bool else series.data, series.space.full_affine
+    )
+    image.header["pixdim"][4] = series.interval[0]
+    image.header.set_xyzt_units("mm", series.interval[1])
+    with _created(path) as file:
+        image.to_stream(file)
 
 
 def write_channels(

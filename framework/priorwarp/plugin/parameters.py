@@ -65,13 +65,13 @@ def _is_image(value: Any) -> bool:
 
 
 def _image_source(value: Any) -> Any:
-    return value if _is_image(value) or isinstance(value, np.ndarray) else _input_file(value)
+    return value if _is_image(value) or isinstance(value, np.ndarray) else input_path(value)
 
 
 def _placed_image(value: Any) -> Image | Path:
     if isinstance(value, np.ndarray):
         reject({(): "a bare array does not say where it lies. Give priorwarp.Image(array, affine)."})
-    return read_image(value) if _is_image(value) else _input_file(value)
+    return read_image(value) if _is_image(value) else input_path(value)
 
 
 def _points_source(value: Any) -> Points | Path:
@@ -92,6 +92,8 @@ def _even(rows: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
 
 InputFile = Annotated[Path, pydantic.PlainValidator(_input_file)]
 """An existing file, relative to the experiment's own."""
+ImagePath = Annotated[Path, pydantic.PlainValidator(input_path)]
+"""The same, or a DICOM folder."""
 ImageSource = Annotated[Any, pydantic.PlainValidator(_image_source)]
 """Anything that `read_image` takes."""
 PlacedImage = Annotated[Any, pydantic.PlainValidator(_placed_image)]

@@ -1,29 +1,40 @@
-"""Carrying images, labels, points and meshes from one space of a run to the other."""
+"""Carrying images, labels, series, points and meshes from one space of a run to the other."""
 
 import numbers
 import os
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from priorwarp.errors import InputError, OutputError
 from priorwarp.files import meshes
 from priorwarp.files import points as point_files
-from priorwarp.files.images import check_image_name, read_image, write_image
+from priorwarp.files.images import check_image_name, check_series_name, write_image
+from priorwarp.files.series import Series
 from priorwarp.files.staging import check_free
 from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.points import Points
 from priorwarp.geometry.warp import Warp
+from priorwarp.results.carried_image import carry_image, carry_series, read_input
 from priorwarp.results.carried_mesh import UncertainMesh, carry_mesh
+from priorwarp.results.carried_points import carry_points
 from priorwarp.results.drawn_points import PointDraws
 from priorwarp.results.moments import ImageMoments
-from priorwarp.results.probabilities import LabelProbabilities, as_channels
+from priorwarp.results.probabilities import LabelProbabilities
 from priorwarp.results.resampling import resampled_each
-from priorwarp.results.stored import Run
-from priorwarp.warning import warn
+from priorwarp.results.route import Route, RunSource
+
+if TYPE_CHECKING:
+    from priorwarp.files.fields import VectorField
+
+_OPTIONS = {
+    "an image": ("labels", "order", "reference", "draws"),
+    "points": ("labels", "draws"),
+    "a mesh": ("draws",),
+    "a field": ("reference",),
+    "a Jacobian": ("reference",),
+}
 
 
 def resampled(warp: Warp, image: Image, source: Space, target: Space, to: str, labels: bool = False) -> Image:
@@ -32,154 +43,138 @@ def resampled(warp: Warp, image: Image, source: Space, target: Space, to: str, l
     return Image(values, target.affine, image.name)
 
 
-def _looks_like_labels(values: np.ndarray) -> bool:
-    """Whole numbers, in patches: few of the non-zero voxels differ from their neighbour."""
-    lines = values[:, :: max(1, values.shape[1] // 32)]
-    marked = lines[1:] != 0
-    changes = np.count_nonzero((lines[1:] != lines[:-1]) & marked)
-    return bool(changes < 0.4 * np.count_nonzero(marked) and (lines == np.round(lines)).all())
+def _check_whole(name: str, value: Any, least: int, most: float = float("inf")) -> None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most
+    ):
+        limit = f" and at most {most}" if isinstance(most, int) else ""
+        raise InputError(f"{name}: expected a whole number of at least {least}{limit}, found {value!r}.")
 
 
-def _read(run: Run, data: Any, source: Space, labels: bool) -> Image:
-    if isinstance(data, np.ndarray):
-        if data.shape not in (source.shape, source.grid.shape):
-            raise InputError(
-                f"A bare array must have the shape of the image it comes from, {source.shape}; found {data.shape}. "
-                "Wrap points in `Points`, and an image on another grid in `Image`."
-            )
-        data = Image(data.reshape(source.shape), source.affine)
-    image = read_image(data, run.summary["header"])
-    if not labels and _looks_like_labels(image.values):
-        warn(f"{image.name} looks like a label map, and is being interpolated. If it is one, pass --labels.")
-    return image
-
-
-def _carry_image(
-    run: Run, image: Image, to: str, labels: bool, draws: int
-) -> Image | ImageMoments | LabelProbabilities:
-    source, target = run.spaces(to)
-    if labels and draws:
-        values, image = as_channels(image)
-    with run.started() as warp:
-        carried = resampled_each(run.warps(warp, draws), image, source, target, to, labels)
-        estimate = next(carried)
-        if image.data.any() and not estimate.any():
-            other = "moving" if to == "fixed" else "fixed"
-            warn(f"{image.name}: the result is empty. To be carried to the {to} space, it must lie in the {other} one.")
-        if not draws:
-            next(carried, None)  # Its end reports on the inverse.
-            return Image(estimate, target.affine, image.name)
-        if labels:
-            return LabelProbabilities.of(values, target, estimate, carried, draws)
-        return ImageMoments.of(target, carried, image.name)
-
-
-def _derivatives(run: Run, points: np.ndarray) -> np.ndarray:
-    """The map's Jacobian matrices (n, 3, 3) in RAS, at points of the fixed space. In 2-D, heights are unchanged."""
-    dim, step = run.fixed.dim, run.control.spacing.min() / 4
-    at, derivatives = run.fixed.from_world(points)[:, :dim], np.tile(np.eye(3), (len(points), 1, 1))
-    with run.started() as warp:
-        for axis, shift in enumerate(step * np.eye(dim)):
-            derivatives[:, :dim, axis] = (warp.to_moving(at + shift) - warp.to_moving(at - shift)) / (2 * step)
-    return run.moving.frame[:3, :3] @ derivatives @ run.fixed.frame[:3, :3].T
-
-
-def _carry_points(run: Run, points: Points, to: str) -> Points:
-    """A covariance C becomes J C Jᵀ, with J the derivative of the map at its point."""
-    carried, covariances = run.carry_points(points, to).coordinates, points.covariances
-    if covariances is not None:
-        linear = _derivatives(run, points.coordinates) if to == "moving" else np.linalg.pinv(_derivatives(run, carried))
-        covariances = linear @ covariances @ linear.mT
-    columns = 2 if points.are_planar and run.spaces(to)[1].is_flat_xy else 3
-    return replace(points, coordinates=carried[:, :columns], are_planar=False, covariances=covariances)
-
-
-def _check_output(
-    output: Path, data: Any, are_points: bool, labels: bool, draws: int, format: str | None
-) -> list[Path]:
-    """The files that will be written."""
-    if isinstance(data, Mesh):
+def _written(output: Path, kind: str, data: Any, labels: bool, draws: int, format: str | None) -> list[Path]:
+    """The files that will be written, if the output's name suits them."""
+    if kind == "a mesh":
         meshes.check_mesh_name(output, data, with_values=bool(draws))
-        return [output]
-    if are_points:
+    elif kind == "points":
         (point_files.check_draws_name if draws else point_files.check_points_name)(output, format)
-        return [output]
-    if labels and draws and not output.name.endswith((".nii", ".nii.gz")):
-        raise OutputError(f"{output}: label probabilities are written as 4-D NIfTI. End the name in .nii.gz or .nii.")
-    check_image_name(output)
-    second = LabelProbabilities.table_path if labels else ImageMoments.sd_path
-    return [output, second(output)] if draws else [output]
+    elif (kind == "a field" or (labels and draws)) and not output.name.endswith((".nii", ".nii.gz")):
+        what = "label probabilities are written as 4-D" if draws else "a field is written as"
+        raise OutputError(f"{output}: {what} NIfTI. End the name in .nii.gz or .nii.")
+    else:
+        check_image_name(output)
+        if draws:
+            return [output, (LabelProbabilities.table_path if labels else ImageMoments.sd_path)(output)]
+    return [output]
+
+
+def _mesh(route: Route, mesh: Mesh, draws: int, output: Path | None, overwrite: bool) -> Mesh | UncertainMesh:
+    for run, to in route.stages:
+        mesh, spread = carry_mesh(run, mesh, to, draws)
+    if output is not None:
+        meshes.write_mesh(mesh, output, values={} if spread is None else {"uncertainty": spread}, overwrite=overwrite)
+    return mesh if spread is None else UncertainMesh(mesh, spread)
+
+
+def _points(
+    route: Route, points: Points, draws: int, output: Path | None, format: str | None, overwrite: bool
+) -> Points | PointDraws:
+    if draws:
+        ((run, to),) = route.stages
+        drawn = PointDraws(run.positions(points, to, draws)[1:], points.labels)
+        if output is not None:
+            point_files.write_point_draws(drawn, output, overwrite)
+        return drawn
+    for run, to in route.stages:
+        points = carry_points(run, points, to)
+    if output is not None:
+        point_files.write_points(points, output, format=format, space=route.target, overwrite=overwrite)
+    return points
 
 
 def apply(
-    run: Run | str | os.PathLike[str],
-    data: Any,
+    run: RunSource | Sequence[RunSource],
+    data: Any = None,
     *,
-    to: str,
+    to: str | Sequence[str],
     output: str | os.PathLike[str] | None = None,
     labels: bool = False,
+    order: int | None = None,
+    reference: Any = None,
+    field: bool = False,
+    jacobian: bool = False,
     draws: int | None = None,
     frame: str | None = None,
     format: str | None = None,
     overwrite: bool = False,
-) -> Image | Points | PointDraws | LabelProbabilities | ImageMoments | Mesh | UncertainMesh:
+) -> "Image | Series | VectorField | Points | PointDraws | LabelProbabilities | ImageMoments | Mesh | UncertainMesh":
     """Carry data `to` the "fixed" or the "moving" space of a run or its folder, from the other one.
 
-    `data` is `Points`, a `Mesh`, a file of either, or anything that `read_image` takes. An image may lie on any grid,
-    and comes out on the target image's: as float32 by linear interpolation or, with `labels`, in its own type by
-    nearest neighbour. A mesh keeps its cells and the order of its vertices. `frame` is that of the input file, as in
-    `read_points` and `read_mesh`, and `format` the output's, as in `write_points`.
+    Several runs are passed through in their order, in one resampling. `to` may then name a space for each.
 
-    With `draws`, the data goes through the first so many of the run's posterior draws. Points then give `PointDraws`,
+    `data` is `Points`, a `Mesh`, a file of either, or anything that `read_volumes` takes. An image or a series may lie
+    on any grid, and comes out on the target image's or on that of `reference`. It is float32, by B-splines of an
+    `order` from 0 to 5, linear by default. With `labels` it keeps its type, by nearest neighbour or, for order 1, by
+    vote. A mesh keeps its cells and the order of its vertices. `frame` is that of the input file, as in `read_points`
+    and `read_mesh`, and `format` the output's, as in `write_points`.
+
+    In place of data, `field` gives the displacement field with which ITK would carry an image that way, and
+    `jacobian` its determinant.
+
+    With `draws`, the data goes through the first so many of one run's posterior draws. Points then give `PointDraws`,
     a mesh `UncertainMesh`, labels `LabelProbabilities`, and other images `ImageMoments`. The last two write a second
     file beside `output`.
     """
-    run = run if isinstance(run, Run) else Run.open(run)
-    source, target = run.spaces(to)
+    if (data is not None) + field + jacobian != 1:
+        raise InputError("Expected exactly one of an input, --field and --jacobian.")
+    route, path, count = Route(run, to), None if output is None else Path(output), draws or 0
     file = Path(data) if isinstance(data, str | os.PathLike) else None
     suffix = file.suffix.lower() if file else None
-    are_points = isinstance(data, Points) or suffix in point_files.SUFFIXES
     if frame is not None and suffix not in (*point_files.SUFFIXES, *meshes.SUFFIXES):
         raise InputError("A frame is only for files of points or meshes. Images carry their own, and `Points` are RAS.")
     if file and suffix in meshes.SUFFIXES:
         data = meshes.read_mesh(file, frame)
-    if labels and isinstance(data, Mesh):
-        raise InputError(f"{data.name} is a mesh, and --labels is only for label maps.")
-    if format is not None and (not are_points or output is None):
+    kind = "a field" if field else "a Jacobian" if jacobian else "a mesh" if isinstance(data, Mesh) else "an image"
+    kind = "points" if isinstance(data, Points) or suffix in point_files.SUFFIXES else kind
+    for name, value in {"labels": labels or None, "order": order, "reference": reference, "draws": draws}.items():
+        if value is not None and name not in _OPTIONS[kind]:
+            only = {"labels": "label maps", "draws": "an input"}.get(name, "images")
+            raise InputError(f"{file or 'This'} is {kind}, and --{name} is only for {only}.")
+    if format is not None and (kind != "points" or path is None):
         raise OutputError("A format is only for writing points. An image's or a mesh's follows from the output's name.")
-    least, count = 1 if are_points else 2, draws or 0
-    if draws is not None and (isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < least):
-        raise InputError(f"draws: expected a whole number of at least {least}, found {draws!r}.")
-    if output is not None:
-        output = Path(output)
-        for path in _check_output(output, data, are_points, labels, count, format):
-            check_free(path, overwrite)
-            if file and path.resolve() == file.resolve():
-                raise OutputError(f"{path} is the input too. Choose another name.")
+    _check_whole("draws", draws, 1 if kind == "points" else 2)
+    _check_whole("order, for labels" if labels else "order", order, 0, 1 if labels else 5)
+    inputs = [Path(each).resolve() for each in (file, reference) if isinstance(each, str | os.PathLike)]
+    for each in _written(path, kind, data, labels, count, format) if path else ():
+        check_free(each, overwrite)
+        if each.resolve() in inputs:
+            raise OutputError(f"{each} is the input too. Choose another name.")
     if count:
-        run.kept(count)
-    if isinstance(data, Mesh):
-        mesh, spread = carry_mesh(run, data, to, count)
-        if output is not None:
-            meshes.write_mesh(
-                mesh, output, values={} if spread is None else {"uncertainty": spread}, overwrite=overwrite
-            )
-        return mesh if spread is None else UncertainMesh(mesh, spread)
-    if not are_points:
-        result = _carry_image(run, _read(run, data, source, labels), to, labels, count)
-        if output is not None:
-            if isinstance(result, Image):
-                write_image(result, output, overwrite=overwrite)
-            else:
-                result.write(output, overwrite)
-        return result
-    points = point_files.read_points(data, source, frame) if file else data
-    if count:
-        drawn = PointDraws(run.positions(points, to, count)[1:], points.labels)
-        if output is not None:
-            point_files.write_point_draws(drawn, output, overwrite)
-        return drawn
-    points = _carry_points(run, points, to)
-    if output is not None:
-        point_files.write_points(points, output, format=format, space=target, overwrite=overwrite)
-    return points
+        if len(route.stages) > 1:
+            raise InputError("--draws takes one run, not a chain of them.")
+        route.stages[0][0].kept(count)
+    if kind == "a mesh":
+        return _mesh(route, data, count, path, overwrite)
+    if kind == "points":
+        points = point_files.read_points(file, route.source, frame) if file else data
+        return _points(route, points, count, path, format, overwrite)
+    target, order = route.grid_of(reference), int(not labels) if order is None else order
+    result: Image | Series | LabelProbabilities | ImageMoments
+    if data is None:
+        from priorwarp.results import maps
+
+        if field:
+            return maps.field_on(route, target, path, overwrite)
+        result = maps.jacobian_on(route, target)
+    elif isinstance(image := read_input(route, data, may_blur=not labels and order > 0), Series):
+        if count:
+            raise InputError(f"{image.name} is a series, and --draws takes one volume.")
+        if path:
+            check_series_name(path)
+        result = carry_series(route, image, target, order, labels)
+    else:
+        result = carry_image(route, image, target, order, labels, count)
+    if path and isinstance(result, LabelProbabilities | ImageMoments):
+        result.write(path, overwrite)
+    elif path:
+        write_image(result, path, overwrite=overwrite)
+    return result
