@@ -8,6 +8,6 @@ fields:
   - data/velocity_6.nii.gz
 kind: velocity
 template: data/fixed.nii.gz
-prior: {type: ddcrp, alpha: 1e-5}
+prior: {type: ddcrp, alpha: 0.00001}
 likelihood: {type: regional_affine, deformation: 0.05}
 sampler: {type: gibbs, chains: 4}

@@ -11,9 +11,12 @@ from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .errors import PluginError as PluginError
 from .errors import PriorwarpError as PriorwarpError
+from .experiment.checking import check_experiment as check_experiment
+from .experiment.json_schema import json_schema as json_schema
 from .experiment.landmarks import LandmarkFiles as LandmarkFiles
 from .experiment.loading import load_experiment as load_experiment
 from .experiment.schema import Experiment as Experiment
+from .experiment.starter import write_starter as write_starter
 from .experiment.training import ModelSource as ModelSource
 from .experiment.training import Training as Training
 from .factors.dense import dense_factor as dense_factor
@@ -109,12 +112,15 @@ from .plugin.parameters import Vectors as Vectors
 from .plugin.parameters import check_placed as check_placed
 from .plugin.parameters import for_dimension as for_dimension
 from .plugin.parameters import vector_function as vector_function
+from .plugin.reference import component_reference as component_reference
+from .plugin.reference import describe_component as describe_component
 from .plugin.registry import plugins as plugins
 from .plugin.registry import provide as provide
 from .process import Process as Process
 from .regions.outcome import Parcellation as Parcellation
 from .regions.running import parcellate as parcellate
 from .regions.schema import RegionExperiment as RegionExperiment
+from .report.notebook import show as show
 from .results.carried_mesh import UncertainMesh as UncertainMesh
 from .results.carry import apply as apply
 from .results.drawn_points import PointDraws as PointDraws
@@ -135,6 +141,8 @@ from .sampling.tuning import Dial as Dial
 from .sampling.tuning import TunedProposal as TunedProposal
 from .sampling.tuning import acceptance as acceptance
 from .scaffold.package import new_plugin as new_plugin
+from .sweeps.outcome import Sweep as Sweep
+from .sweeps.running import sweep as sweep
 from .training.train import train_model as train_model
 from .viewer import show_prior as show_prior
 from .warning import warn as warn

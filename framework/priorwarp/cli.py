@@ -21,6 +21,7 @@ from priorwarp.regions import cli as regions
 from priorwarp.results.cli import apply
 from priorwarp.results.terminal import conclude
 from priorwarp.scaffold.cli import new_plugin
+from priorwarp.sweeps import terminal as sweeps
 
 _PATH = click.Path(path_type=Path)
 _overwrite, _set = shared.overwrite, shared.overrides
@@ -115,6 +116,8 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
         conclude(done)
     elif isinstance(done, priorwarp.Parcellation):
         regions.conclude(done)
+    elif isinstance(done, priorwarp.Sweep):
+        sweeps.conclude(done)
     else:
         cohorts.conclude(done)
 
@@ -141,6 +144,9 @@ commands.add_command(model)
 commands.add_command(new_plugin)
 commands.add_command(regions.parcellate)
 commands.add_command(cohorts.cohort)
+commands.add_command(experiments.init)
+commands.add_command(experiments.check)
+commands.add_command(experiments.schema)
 commands.add_command(experiments.prior)
 commands.add_command(experiments.plugins)
 

@@ -52,17 +52,28 @@ class Demo:
     error_after: float
     """The mean distance from the true position over the brain, in mm."""
 
+    def _repr_html_(self) -> str:
+        errors = f"{self.error_before:.2f} mm before, {self.error_after:.2f} mm after"
+        return f"<p>Mean error against the true map: {errors}.</p>{self.run._repr_html_()}"
 
-def demo(output: str | os.PathLike[str] | None = None, *, overwrite: bool = False, progress: bool = False) -> Demo:
-    """Make the pair, register it with the default experiment, and measure the error against the truth."""
+
+def heads() -> tuple[Image, Image]:
+    """The fixed and the moving one."""
     rng, shape = np.random.default_rng(0), (80, 96, 76)
     grid = Grid(shape, homogeneous(2 * np.eye(3), 1 - np.array(shape)))
     points = grid.points()
-    moved = true_map(points)
     fixed, moving = (
         Image((head(where) + rng.normal(0, 2, shape)).astype(np.float32), grid.affine, name)
-        for where, name in ((moved, "the demo's fixed head"), (points, "the demo's moving head"))
+        for where, name in ((true_map(points), "the demo's fixed head"), (points, "the demo's moving head"))
     )
+    return fixed, moving
+
+
+def demo(output: str | os.PathLike[str] | None = None, *, overwrite: bool = False, progress: bool = False) -> Demo:
+    """Make the pair, register it with the default experiment, and measure the error against the truth."""
+    fixed, moving = heads()
+    points = fixed.space.grid.points()
+    moved = true_map(points)
     run = register(fixed, moving, output, overwrite=overwrite, progress=progress)
     brain = np.linalg.norm(moved / _RADII, axis=-1) < 0.85
     before, after = (

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pydantic
@@ -15,10 +15,13 @@ from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
 from priorwarp.experiment.kinds import defaults_for
 from priorwarp.experiment.schema import IMAGES, Experiment
+from priorwarp.plugin.component import Settings
 from priorwarp.plugin.parameters import base_folder, holding
 from priorwarp.regions.schema import REGION_DEFAULTS, RegionExperiment, is_parcellation
+from priorwarp.sweeps.schema import SweepExperiment, is_sweep
 
-AnyExperiment = Experiment | RegionExperiment | CohortExperiment
+S = TypeVar("S", bound=Settings)
+AnyExperiment = Experiment | RegionExperiment | CohortExperiment | SweepExperiment
 Source = str | os.PathLike[str] | Mapping[str, Any] | AnyExperiment
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -93,7 +96,9 @@ def read_experiment(
 
     `landmarks` holds the `fixed` and `moving` of a further likelihood, whatever the overrides make of the others.
     """
-    if isinstance(source, AnyExperiment):
+    if isinstance(source, SweepExperiment):
+        document, base = Document(source.written), source.base
+    elif isinstance(source, AnyExperiment):
         document, base = Document({name: getattr(source, name) for name in source.parameters()}), Path()
     elif isinstance(source, Mapping):
         document, base = Document(source), Path()
@@ -104,16 +109,26 @@ def read_experiment(
     return document, base
 
 
+def assign(document: Document, key: str, value: Any, place: str) -> None:
+    """At a dotted key. In a sweep, `sweep.KEY` gives a key its values, and setting a swept key holds it."""
+    swept, name = document.data.get("sweep", {}), key.removeprefix("sweep.")
+    if isinstance(swept, Mapping) and (key in swept or name != key):
+        document.data = {**document.data, "sweep": {**swept, name: [value] if name == key else value}}
+        document.places["sweep", name] = place
+        return
+    defaults = REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data)
+    # A default's model is filled in later, from `fixed` as the last override leaves it.
+    names = {name: each["type"] if isinstance(each, Mapping) else each for name, each in defaults.items()}
+    document.set(key, value, place, names)
+
+
 def _override(document: Document, overrides: Overrides, landmarks: Mapping[str, Any] | None) -> None:
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
         if key in (*IMAGES, "mask", "template", "groups") and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
-        defaults = REGION_DEFAULTS if is_parcellation(document.data) else defaults_for(document.data)
-        # A default's model is filled in later, from `fixed` as the last override leaves it.
-        names = {name: each["type"] if isinstance(each, Mapping) else each for name, each in defaults.items()}
-        document.set(key, value, place, names)
+        assign(document, key, value, place)
     if landmarks:
         _join(document.data, landmarks)
 
@@ -128,10 +143,19 @@ def load_experiment(source: Source, overrides: Overrides = ()) -> AnyExperiment:
 
 def validated(document: Document, base: Path) -> AnyExperiment:
     data = document.data
-    kind = CohortExperiment if is_cohort(data) else RegionExperiment if is_parcellation(data) else Experiment
+    if is_sweep(data):
+        from priorwarp.sweeps.expanding import expanded
+
+        return expanded(document, base)
+    if is_cohort(data):
+        return built(CohortExperiment, document, base)
+    return built(RegionExperiment, document, base) if is_parcellation(data) else built(Experiment, document, base)
+
+
+def built(kind: type[S], document: Document, base: Path) -> S:
     try:
         with holding(base_folder, base):
-            return kind.build(data)
+            return kind.build(document.data)
     except pydantic.ValidationError as failure:
         raise ExperimentError(explain(failure, document)) from None
 

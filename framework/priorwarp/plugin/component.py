@@ -87,6 +87,15 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
+def as_typed(value: Any) -> str:
+    """A value as it would be written on one line of YAML, without quotes."""
+    if isinstance(value := _plain(value), Mapping):
+        return "{" + ", ".join(f"{key}: {as_typed(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(as_typed, value)) + "]"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 class Component(Settings):
     """A method that a plugin provides: parameters only. Binding it to data gives the object that does the work.
 

@@ -6,7 +6,7 @@ import logging
 import os
 import platform
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -23,6 +23,7 @@ from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
 from priorwarp.geometry.warp import Warp
 from priorwarp.interfaces.backend import Backend
+from priorwarp.report.notebook import framed, show
 from priorwarp.results.drawn_points import drawn_shifts
 from priorwarp.results.draws import Draws
 from priorwarp.results.draws_file import DRAWS, StoredDraws, write_draws
@@ -67,9 +68,16 @@ class Run:
     folder: Path | None = None
     draws: Draws | None = None
     """Only if the sampler drew from the posterior."""
+    page: Callable[["Run"], str] | None = None
+    """Draws the pictures of a run that has no folder."""
 
     def __repr__(self) -> str:
         return f"Run({self.fixed.shape} to {self.moving.shape}, folder={self.folder})"
+
+    def _repr_html_(self) -> str | None:
+        if self.folder:
+            return show(self.folder)._repr_html_()
+        return self.page and framed(self.page(self))
 
     @property
     def report(self) -> Path | None:
@@ -130,7 +138,8 @@ class Run:
         """The run whose map is this posterior draw, counted from 0. Its summary still describes the estimate."""
         if not 0 <= index < (count := len(self.kept())):
             raise InputError(f"draw: expected 0 to {count - 1}, found {index}.")
-        return replace(self, displacement=self.displacement + self.kept().change(index), folder=None, draws=None)
+        displacement = self.displacement + self.kept().change(index)
+        return replace(self, displacement=displacement, folder=None, draws=None, page=None)
 
     @contextlib.contextmanager
     def started(self) -> Iterator[Warp]:
