@@ -123,6 +123,9 @@ def test_a_third_partys_component_is_described(cli):
         """Which to look at."""
         table: np.ndarray | None = None
 
+        def bind(self, stage):
+            raise NotImplementedError
+
     shown = cli("plugins", "odd").stdout
     assert "Its own words.\n\n  side: left or right (default: left)\n      Which to look at." in shown
     check = jsonschema.Draft7Validator(json.loads(cli("schema").stdout)).is_valid

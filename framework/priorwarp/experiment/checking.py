@@ -14,6 +14,7 @@ from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.landmarks import LandmarkFiles
 from priorwarp.experiment.loading import Overrides, Source, load_experiment
 from priorwarp.experiment.schema import Experiment
+from priorwarp.experiment.start import StartFile
 from priorwarp.experiment.training import ModelSource, Training
 from priorwarp.files.fields import read_field
 from priorwarp.files.images import read_image, trusted_header
@@ -22,9 +23,18 @@ from priorwarp.inference.sources import spaces_of
 from priorwarp.models.shapes import is_shape, read_shape
 from priorwarp.models.storage import read_model
 from priorwarp.plugin.component import Settings
-from priorwarp.plugin.parameters import PlacedImage, Vectors, check_placed, holding, vector_function, working_space
+from priorwarp.plugin.parameters import (
+    FieldFile,
+    PlacedImage,
+    Vectors,
+    check_placed,
+    holding,
+    vector_function,
+    working_space,
+)
 from priorwarp.regions.schema import RegionExperiment
 from priorwarp.regions.subjects import default_ids, groups_of
+from priorwarp.results.stored import TRANSFORM, Run
 from priorwarp.sweeps.schema import SweepExperiment
 from priorwarp.sweeps.scoring import read_labels
 
@@ -68,10 +78,17 @@ def _parts(value: Any, hint: Any, spaces: Spaces | None, attempt: Callable[..., 
         for pair in attempt(all_pairs, value.train) or ():
             for path in (each for each in pair if isinstance(each, Path)):
                 attempt(_read, path)
+    elif isinstance(value, StartFile) and isinstance(value.file, Path):
+        from priorwarp.files.transforms import read_transform
+
+        if value.file.name == TRANSFORM:
+            attempt(Run.open, value.file.parent)
+        else:
+            attempt(read_transform, value.file, value.convention)
     elif isinstance(value, tuple):
         for each in value:
             _parts(each, hint, spaces, attempt)
-    elif isinstance(value, Path) or hasattr(value, "convention"):
+    elif isinstance(value, Path | FieldFile):
         for kind, read in ((PlacedImage, _placed), (Vectors, vector_function), (ModelSource, read_model)):
             if _mentions(hint, kind):
                 attempt(read, value)

@@ -124,7 +124,7 @@ def assign(document: Document, key: str, value: Any, place: str) -> None:
 
 def _override(document: Document, overrides: Overrides, landmarks: Mapping[str, Any] | None) -> None:
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
-        if key in (*IMAGES, "mask", "template", "groups") and isinstance(value, str | os.PathLike):
+        if key in (*IMAGES, "mask", "template", "groups", "start") and isinstance(value, str | os.PathLike):
             value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)

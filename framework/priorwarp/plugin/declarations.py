@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from priorwarp.errors import PluginError
 from priorwarp.experiment.schema import ImageOrMesh
+from priorwarp.experiment.start import StartFile, Starts
 from priorwarp.experiment.training import ModelSource, Training
 from priorwarp.plugin import registry
 from priorwarp.plugin.component import OneOrMore, Settings
@@ -32,6 +33,7 @@ _WRITTEN_AS: list[tuple[Any, Any]] = [
     (PointsSource, Path),
     (ImageOrMesh, Path | Training),
     (ModelSource, Path | Training),
+    (Starts, OneOrMore[Path | StartFile] | None),
     (Vectors, Vector | Path | FieldFile),
 ]
 """What a file may hold for the types that take more from Python."""

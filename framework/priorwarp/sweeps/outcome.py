@@ -15,7 +15,8 @@ from priorwarp.results.stored import REPORT, SUMMARY, Run
 from priorwarp.sweeps.schema import name_of
 
 FORMAT, FORMAT_VERSION = "priorwarp-sweep", 1
-_FIGURES = {"dice": ".4f", "mean_mm": ".3f", "max_mm": ".3f", "seconds": ".1f", "folded_voxels": "d", "verdict": ""}
+_FIGURES = {"dice": ".4f", "mean_mm": ".3f", "max_mm": ".3f", "seconds": ".1f"}
+_FIGURES |= dict.fromkeys(["folded_voxels", "flipped_cells", "verdict"], "")
 
 
 class SweepFolder(CohortFolder):

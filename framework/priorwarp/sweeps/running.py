@@ -48,7 +48,10 @@ def _registered(experiment: Experiment, output: Path | None, overwrite: bool, pr
 
 def _figures(summary: dict[str, Any]) -> dict[str, Any]:
     seconds = summary["seconds"].get("total") or sum(summary["seconds"].values())
-    found = {"seconds": seconds, "folded_voxels": summary["diagnostics"]["folded_voxels"]}
+    if summary["surface"]:
+        found = {"seconds": seconds, "flipped_cells": summary["surface"]["flipped"]}
+    else:
+        found = {"seconds": seconds, "folded_voxels": summary["diagnostics"]["folded_voxels"]}
     return found | ({"verdict": summary["verdict"]} if summary.get("verdict") else {})
 
 

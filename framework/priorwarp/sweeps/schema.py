@@ -18,7 +18,7 @@ MOST_COMBINATIONS = 500
 
 
 def is_sweep(description: Any) -> bool:
-    return isinstance(description, Mapping) and "sweep" in description
+    return isinstance(description, Mapping) and ("sweep" in description or "score" in description)
 
 
 class LabelFiles(Settings):

@@ -12,8 +12,8 @@ def conclude(done: "Sweep") -> None:
     """Exits with 1 if any combination failed."""
     columns = [[name, *cells] for name, cells in done.cells().items()]
     widths, count = [max(map(len, column)) for column in columns], len(done.summary["rows"])
-    for row, is_failed in zip(zip(*columns, strict=True), [None, *done.table["error"]], strict=True):
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip() + "  (no result)" * bool(is_failed))
+    for row, error in zip(zip(*columns, strict=True), [None, *done.table["error"]], strict=True):
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip() + "  (failed to run)" * bool(error))
     if done.summary["before"]:
         click.echo(f"Before registration: {done.before()}.")
     click.echo(f"Combinations: {count}, best first. Registered now: {done.summary['registered']}.")
