@@ -71,7 +71,10 @@ def _inside(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _voted(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The label with the largest linear weight among a cell's corners."""
     framed = np.pad(np.ascontiguousarray(values), (0, 1), "edge")
-    corners, last = np.array([*itertools.product((0, 1), repeat=values.ndim)]), np.float32(values.shape)[:, None] - 1
+    corners, last = (
+        np.array([*itertools.product((0, 1), repeat=values.ndim)]),
+        np.array(values.shape, np.float32)[:, None] - 1,
+    )
     offsets = np.ravel_multi_index(tuple(corners.T), framed.shape)
 
     def sample(positions: np.ndarray) -> np.ndarray:
