@@ -90,7 +90,7 @@ def test_a_damaged_last_slice_is_not_dropped_in_silence(tmp_path, caplog):
     last = write(tmp_path) / "IM118"
     last.write_bytes(last.read_bytes()[:300])
     assert read_image(tmp_path).data.shape == (6, 7, 7)
-    assert "The first is IM118" in caplog.text
+    assert "1 DICOM file(s) hold no readable slice" in caplog.text
 
 
 def test_folders_serve_as_images_and_no_tag_reaches_the_results(tmp_path, cli):

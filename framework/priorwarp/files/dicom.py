@@ -1,6 +1,7 @@
 """A folder of DICOM slices. Only their voxels and their geometry are kept, so no other tag reaches a result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +38,9 @@ def _files(folder: Path) -> list[Path]:
             f"{folder} holds {len(ids)} DICOM series ({listed}). Put the one to use in a folder by itself."
         )
     used = {path.name for path in found[0]}
-    if others := [path.name for path in visible if path.name not in used and is_dicom(path)]:
-        warn(f"{folder}: {len(others)} DICOM files hold no readable slice and are left out. The first is {others[0]}.")
+    # A warning is kept in the run folder, and a file's name may be a patient's.
+    if others := sum(path.name not in used and is_dicom(path) for path in visible):
+        warn(f"{folder}: {others} DICOM file(s) hold no readable slice, and are left out.")
     return found[0]
 
 
@@ -72,7 +74,7 @@ def read(folder: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Image 
         with reading(path, "a DICOM slice"):
             slices.append(itk.read(path, check_shape, "GDCMImageIO"))
         if len(files) == 1:
-            return slices[0]
+            return replace(slices[0], name=str(folder))
         first, last = slices[0], slices[-1]
         if last is first:
             check_shape((*first.data.shape[:2], len(files)))
