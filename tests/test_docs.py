@@ -1,12 +1,15 @@
 """The manual's examples run."""
 
 import re
+import shlex
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 
 import priorwarp
+from priorwarp.cli import commands
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -60,3 +63,13 @@ def test_the_yaml_example_is_valid(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "study.yaml").write_text(blocks("experiments.md", "yaml")[0])
     assert len(priorwarp.load_experiment(tmp_path / "study.yaml").prior.kernel.terms) == 2
+
+
+def test_the_commands_for_newcomers_parse():
+    lines = re.findall("`priorwarp (.*?)`", (DOCS / "coming-from.md").read_text(encoding="utf-8"))
+    assert lines
+    for words in map(shlex.split, lines):
+        command = commands
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        command.make_context(command.name, words)

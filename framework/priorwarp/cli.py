@@ -89,6 +89,12 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.option("--fixed-landmarks", type=_PATH, help="Points on the fixed image, to match as well as the intensities.")
 @click.option("--moving-landmarks", type=_PATH, help="Their partners on the moving image.")
 @click.option("--frame", metavar="NAME", help="For landmarks given as bare numbers: lps, ras, voxels or voxels1.")
+@click.option(
+    "--start",
+    multiple=True,
+    metavar="FILE",
+    help="Begin from an ITK or ANTs transform, a field or a run folder. Repeat it in ANTs' order; [FILE,1] inverts.",
+)
 @click.option("--model", type=_PATH, help="A statistical model, to use as the prior.")
 @_uncertainty
 @click.option("--backend", metavar="NAME", help="Where to compute.  [default: cpu]")

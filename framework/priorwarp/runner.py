@@ -79,6 +79,10 @@ def bound(experiment: Experiment, device: Device, tasks: Progress) -> tuple[Expe
             if experiment.prior:
                 experiment = experiment.replace(prior=experiment.prior.resolved(pyramid.scales))
             model = Model(pyramid, experiment.alignment, experiment.prior, experiment.transform, experiment.likelihood)
+        if experiment.start:
+            from priorwarp.inference.start import Start
+
+            model.start = Start(experiment.start, pyramid.spaces, model.freedom, device)
     return experiment, images, model
 
 

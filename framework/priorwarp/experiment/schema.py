@@ -10,6 +10,7 @@ import pydantic
 
 from priorwarp.errors import PluginError
 from priorwarp.experiment.kinds import DEFAULTS, completed, defaults_for, is_mesh, is_model
+from priorwarp.experiment.start import Starts
 from priorwarp.experiment.training import as_training
 from priorwarp.inference.pyramid import PyramidSettings
 from priorwarp.interfaces.backend import Backend
@@ -49,6 +50,8 @@ class Experiment(Settings):
     fixed_mask: ImageSource | None = None
     moving_mask: ImageSource | None = None
     header: Literal["itk", "qform", "sform"] = "itk"
+    start: Starts = ()
+    """Transforms to begin from, in ANTs' order: ITK files, displacement fields or run folders."""
     prior: Prior | None = _default()
     alignment: Literal["none", "rigid", "affine"] = _default()
     """By default affine, but rigid where a statistical model deforms a mesh."""

@@ -168,6 +168,8 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     `whole` is the pair without its masks, where they leave too little to search with.
     """
     pyramid, start = model.pyramid, np.eye(model.domain.dim + 1)
+    if model.start and model.start.is_final(model):
+        return model.start.pose
     if model.freedom == "none":
         _check_placed(pyramid.sources)
         return start
@@ -182,12 +184,14 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
     if not all("gradient" in likelihood.provides for likelihood in likelihoods):
         likelihoods = [*aligner.judge] if pyramid.spaces[1] else []
     has_images = any(likelihood.needs_moving for likelihood in likelihoods)
-    if pins and (pins.fixes_the_turn or not has_images):
+    if model.start:
+        start = model.start.pose
+    elif pins and (pins.fixes_the_turn or not has_images):
         start = pins.pose if pins.fixes_the_turn else pins.shifted(start)
     elif has_images:
         start = aligner.start() if whole is None else aligner.start_near(_Aligner(whole, rng, expected).start())
         start = pins.shifted(start) if pins else start
-    if (degrees := turn_in_degrees(start)) > TURNED:
+    if not model.start and (degrees := turn_in_degrees(start)) > TURNED:
         what = "landmarks" if pins and pins.fixes_the_turn else "images"
         warn(f"The {what} match best when turned by {degrees:.0f}° from the headers' orientation. See the report.")
     levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]

@@ -38,6 +38,8 @@ def _plan(model: Model) -> list[tuple[int, float]]:
     pyramid = model.pyramid
     is_on_surfaces = pyramid.sources.has_mesh or any(each.reads_meshes for each in model.likelihoods)
     levels = pyramid.settings.levels or (MESH_LEVELS if is_on_surfaces else pyramid.levels)
+    if model.start and model.start.deforms and model.prior and not pyramid.settings.levels:
+        levels = min(levels, model.start.LEVELS)
     plan = [(level, pyramid.spacing(0).min() / 2) for level in reversed(range(levels))]
     if is_on_surfaces:
         # The noise and the partners are taken anew at each stage, and on the finest level both still change.
@@ -50,6 +52,9 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
     coefficients = device.zeros((prior.factor.size if prior else 0,))
     result = Fit(replace(model.expected(), pose=pose))
     plan = _plan(model)
+    given = model.start if model.start and model.start.deforms and prior else None
+    if given:
+        result.warp = given.warp(pyramid.control(plan[0][0]), device)
     likelihoods = model.guides("gradient", result.warp) if sampler.requirements() else model.likelihoods
     for number, (level, slack) in enumerate(plan, 1):
         stage, field_model, start = replace(pyramid.stage(level, result.warp), slack=slack), None, {}
@@ -57,7 +62,12 @@ def fit(model: Model, pose: np.ndarray, sampler: Sampler, rng: np.random.Generat
             control = pyramid.control(level)
             factor, kept = prior.factor.coarsened(control.spacing) if level else (prior.factor, slice(None))
             field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
-            start["coefficients"] = coefficients[kept] if result.levels else model.first_guess(factor, pose, slack)
+            if result.levels:
+                start["coefficients"] = coefficients[kept]
+            elif given:
+                start["coefficients"] = given.coefficients(result.warp, field_model, rng)
+            else:
+                start["coefficients"] = model.first_guess(factor, pose, slack)
         with progress.task(f"Level {number} of {len(plan)}") as advance:
             pose_model = PoseModel(result.warp.pose, pyramid.region, model.freedom)
             posterior = Posterior(stage, likelihoods, pose_model, field_model)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from priorwarp.interfaces.prior import FieldDistribution, Prior
 from priorwarp.interfaces.transform import Transform
 from priorwarp.loops import Array
 
+if TYPE_CHECKING:
+    from priorwarp.inference.start import Start
+
 MOST_REGRESSED = 1000
 """Regression takes time in the cube of the number of landmarks."""
 MOST_FOR_A_START = 300
@@ -33,6 +36,9 @@ MOST_FOR_A_START = 300
 
 class Model:
     """Without a prior there is only the pose. `freedom` is the pose's: "none", "rigid" or "affine"."""
+
+    start: "Start | None" = None
+    """The map to begin from, if the experiment gives one."""
 
     def __init__(
         self,
