@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from priorwarp.files.text import located
 from priorwarp.plugin.component import OneOrMore, Settings, reject
 from priorwarp.plugin.parameters import InputFile, base_folder
 
@@ -21,7 +22,7 @@ def _source(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or not value:
         reject({(): f"expected the path of a table, a folder or a scan, or a pattern; found {value!r:.80}."})
     base, given = base_folder.get().absolute(), Path(value).expanduser()
-    return base / given if os.path.lexists(base / given) else Path(glob.escape(str(base))) / given
+    return path if os.path.lexists(path := located(base, value)) else Path(glob.escape(str(base))) / given
 
 
 class CohortExperiment(Settings):

@@ -1,5 +1,6 @@
 """A tree of plain values that remembers where each was written."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,35 @@ import yaml
 from priorwarp.errors import ExperimentError
 from priorwarp.plugin.component import Location
 
-MAX_BYTES = 1_000_000
+MAX_BYTES = 4_000_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 40
+_OVER = f"over the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels of nesting."
+_CAUSES = {
+    r"\t": "Use spaces, not tabs.",
+    "[\xa0\u202f]": "The text has no-break spaces, as copied from a web page. Type plain ones.",
+    r'"[^"\n]*\\': "Within double quotes a backslash starts an escape. Write paths with /, or in single quotes.",
+}
+"""What is hard to see in a line that YAML refuses."""
+
+
+def _cause(error: yaml.MarkedYAMLError) -> str:
+    """The fault may lie a line above the place where it shows."""
+    mark = error.problem_mark
+    lines = "\n".join((mark.buffer or "").splitlines()[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+    return next((f" {cause}" for pattern, cause in _CAUSES.items() if re.search(pattern, lines)), "")
+
+
+class _Loader(yaml.SafeLoader):
+    """It stops at the limit, since a whole file of short values would take a minute."""
+
+    count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.count += 1
+        if self.count > 2 * MAX_VALUES:  # Keys count here too.
+            raise OverflowError
+        return super().compose_node(parent, index)
 
 
 @dataclass
@@ -34,9 +61,7 @@ class Document:
         def walk(node: yaml.Node, path: Location) -> Any:
             here = place(node.start_mark)
             if next(budget, None) is None or len(path) > MAX_DEPTH:
-                raise ExperimentError(
-                    f"{here}: over the limit of {MAX_VALUES} values or {MAX_DEPTH} levels of nesting."
-                )
+                raise ExperimentError(f"{here}: {_OVER}")
             if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
                 raise ExperimentError(f"{here}: expected plain YAML, found the tag {node.tag}.")
             document.places.setdefault(path, here)
@@ -61,16 +86,17 @@ class Document:
             return merged | own
 
         if len(text) > MAX_BYTES:
-            raise ExperimentError(f"{source}: expected an experiment in YAML of at most {MAX_BYTES} bytes.")
+            raise ExperimentError(f"{source}: expected an experiment in YAML of at most {MAX_BYTES:,} bytes.")
         try:
-            root = yaml.compose(text, yaml.SafeLoader)
+            root = yaml.compose(text, _Loader)
         except yaml.MarkedYAMLError as error:
             begun = f"{error.context} (from {place(error.context_mark)}), " if error.context_mark else ""
-            raise ExperimentError(f"{place(error.problem_mark)}: not valid YAML: {begun}{error.problem}.") from None
+            problem = f"not valid YAML: {begun}{error.problem}.{_cause(error)}"
+            raise ExperimentError(f"{place(error.problem_mark)}: {problem}") from None
         except yaml.YAMLError as error:
             raise ExperimentError(f"{source}: expected YAML in UTF-8: {str(error).splitlines()[0]}.") from None
-        except RecursionError:
-            raise ExperimentError(f"{source}: over the limit of {MAX_DEPTH} levels of nesting.") from None
+        except (RecursionError, OverflowError):
+            raise ExperimentError(f"{source}: {_OVER}") from None
         document.places[()] = place(root.start_mark) if root else source
         document.data = walk(root, ()) if root else None
         return document

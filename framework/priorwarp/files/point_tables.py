@@ -11,7 +11,8 @@ import numpy as np
 from priorwarp.errors import OutputError
 from priorwarp.files.frames import FLIP
 from priorwarp.files.listing import Entry, Listing, Malformed, numerals, split, to_ras
-from priorwarp.files.tables import cell_text, text_cell
+from priorwarp.files.spreadsheets import check_summaries, is_number, with_decimal_points
+from priorwarp.files.tables import MOST_TITLE_LINES, cell_text, text_cell
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.points import Points
@@ -20,30 +21,31 @@ _COLUMNS = {"lps": "lps", "ras": "ras", "xyz": "lps", "xy": "lps"}
 """The frame that a header's columns stand for."""
 _COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]+[!?]|N/A).*", re.MULTILINE)
 """A spreadsheet's error, such as #DIV/0!, is no comment: skipping its row would shift the others."""
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return not cell.endswith(",")
+_MILLIMETRES = re.compile(r"\s*[(\[_ ]mm[)\]]?$")
+_LABELS = ("label", "name", "id")
 
 
 def from_text(text: str) -> Listing:
     if re.match(r"\s*(point|index)\s*\n", text, re.IGNORECASE):
         return _from_elastix(text)
+    listing = _from_table(text) or _from_bare(text)
+    check_summaries(listing.entries)
+    return listing
+
+
+def _from_table(text: str) -> Listing | None:
     for delimiter in ",;\t ":
         lines = split(text, delimiter)
-        for header, (place, cells) in enumerate(lines[:10]):
-            names = [cell.lstrip("#").strip().lower() for cell in cells if delimiter != " " or cell != "#"]
+        for header, (place, cells) in enumerate(lines[: MOST_TITLE_LINES + 1]):
+            titles = (cell.lstrip("#").strip().lower() for cell in cells if delimiter != " " or cell != "#")
+            names = [_MILLIMETRES.sub("", title) for title in titles]
             axes = next((axes for axes in _COLUMNS if set(axes) <= set(names)), None)
             # Between spaces, a header is known from a sentence about x and y by having only known names.
-            if axes and (delimiter != " " or set(names) <= {*axes, "t", "label", "name", "id"}):
+            if axes and (delimiter != " " or set(names) <= {*axes, "t", *_LABELS}):
                 _check_header(place, names, axes)
-                entries = [_entry(*line, names, axes, delimiter) for line in lines[header + 1 :]]
+                entries = with_decimal_points(_entries(lines[header + 1 :], names, axes), delimiter)
                 return Listing(entries, _COLUMNS[axes], is_assumed="x" in axes and "t" not in names)
-    return _from_bare(text)
+    return None
 
 
 def _check_header(place: str, names: list[str], axes: str) -> None:
@@ -51,18 +53,28 @@ def _check_header(place: str, names: list[str], axes: str) -> None:
         raise Malformed(f"{place}: expected one column '{repeated[0]}', found {names.count(repeated[0])}")
 
 
-def _entry(place: str, cells: list[str], names: list[str], axes: str, delimiter: str) -> Entry:
-    if any(cell.strip() for cell in cells[len(names) :]):
-        raise Malformed(f"{place}: expected {len(names)} cells, as in the header, and found {len(cells)}")
-    named = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
-    label = cell_text(next((named[key] for key in ("label", "name", "id") if key in named), ""))
-    if named.get("defined", "").lower() in ("0", "false"):
-        return Entry(place, label, None)
-    return Entry(place, label, _dotted([named.get(axis, "") for axis in axes], delimiter))
+def _label_column(lines: list[tuple[str, list[str]]], names: list[str], axes: str) -> int | None:
+    """Distinct words before the coordinates are labels, whatever their title. Without them, points pair by order."""
+    if named := [name for name in _LABELS if name in names]:
+        return names.index(named[0])
+    for column in range(min(map(names.index, axes))):
+        found = {cells[column].strip() for _, cells in lines if column < len(cells)}
+        if len(found) == len(lines) and not all(map(is_number, found)):
+            return column
+    return None
 
 
-def _dotted(cells: list[str], delimiter: str) -> list[str]:
-    return cells if delimiter == "," else [cell.replace(",", ".") for cell in cells]
+def _entries(lines: list[tuple[str, list[str]]], names: list[str], axes: str) -> list[Entry]:
+    column = _label_column(lines, names, axes)
+    entries = []
+    for place, cells in lines:
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise Malformed(f"{place}: expected {len(names)} cells, as in the header, and found {len(cells)}")
+        cells = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
+        named, label = dict(zip(names, cells, strict=False)), "" if column is None else cell_text(cells[column])
+        is_placed = named.get("defined", "").lower() not in ("0", "false")
+        entries.append(Entry(place, label, [named[axis] for axis in axes] if is_placed else None))
+    return entries
 
 
 def _from_bare(text: str) -> Listing:
@@ -70,15 +82,16 @@ def _from_bare(text: str) -> Listing:
     text = _COMMENT.sub("", text)
     # The separator is the one that leaves the most numbers. Beside any other, a comma is a decimal one.
     options = {delimiter: split(text, delimiter) for delimiter in ";\t, "}
-    delimiter = max(options, key=lambda key: sum(_is_number(cell) for _, cells in options[key] for cell in cells))
+    delimiter = max(options, key=lambda key: sum(is_number(cell) for _, cells in options[key] for cell in cells))
     lines = options[delimiter]
     for _, cells in lines:
         while len(cells) > 3 and not cells[-1].strip():
             cells.pop()
-    if not all(_is_number(cells[0]) for _, cells in lines) and all(len(cells) == 4 for _, cells in lines):
-        entries = [Entry(place, cell_text(cells[0].strip()), _dotted(cells[1:], delimiter)) for place, cells in lines]
-        return Listing(entries, None if delimiter == " " else "lps", is_assumed=True)
-    return Listing([Entry(place, "", _dotted(cells, delimiter)) for place, cells in lines], None)
+    entries = [Entry(place, "", cells) for place, cells in lines]
+    if has_ids := not all(is_number(cells[0]) for _, cells in lines) and all(len(cells) == 4 for _, cells in lines):
+        entries = [Entry(place, cell_text(cells[0].strip()), cells[1:]) for place, cells in lines]
+    frame = "lps" if has_ids and delimiter != " " else None
+    return Listing(with_decimal_points(entries, delimiter), frame, is_assumed=has_ids)
 
 
 def _from_elastix(text: str) -> Listing:
@@ -116,7 +129,7 @@ def to_draws_table(draws: Iterable[Points], delimiter: str) -> str:
 def to_scalismo_csv(points: Points) -> str:
     check_labels(points, r'[,;"\r\n]|^\s*#', "a separator, a quote or a leading #")
     # Rows of four numbers cannot be told from x,y,z,t. Scalismo skips the comment that says which they are.
-    return ("# id,l,p,s\n" if all(map(_is_number, points.labels)) else "") + table_text(_labelled(points))
+    return ("# id,l,p,s\n" if all(map(is_number, points.labels)) else "") + table_text(_labelled(points))
 
 
 def to_ants(points: Points) -> str:

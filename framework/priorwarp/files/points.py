@@ -13,6 +13,7 @@ from priorwarp.errors import InputError, OutputError, expected_one_of
 from priorwarp.files import point_tables, scalismo, slicer
 from priorwarp.files.listing import FRAMES, Entry, Listing, Malformed, to_ras
 from priorwarp.files.staging import staged_file
+from priorwarp.files.text import read_text
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.points import Points
@@ -95,14 +96,12 @@ def read_points(path: str | os.PathLike[str], space: Space | None = None, frame:
     if frame is not None and (frame := frame.lower()) not in FRAMES:
         raise InputError(f"{path}: frame: {expected_one_of(frame, FRAMES)}")
     try:
-        return _points(_listing(path.read_text(encoding="utf-8-sig"), path.suffix.lower()), str(path), space, frame)
+        return _points(_listing(read_text(path), path.suffix.lower()), str(path), space, frame)
     except Malformed as error:
         raise InputError(f"{path}: {error}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error) as error:
         raise InputError(f"{path}: cannot be read as points ({type(error).__name__}: {error}).") from None
 
 

@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
-from unicodedata import normalize
 
 from priorwarp.errors import InputError
+from priorwarp.files.text import read_text
 
+MOST_TITLE_LINES = 50
+"""Above a header."""
 _MOST_BYTES = 20_000_000
-_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]+$))")
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?\Z))")
 """The start of a cell that a spreadsheet would evaluate, or of one that looks as if it had been guarded."""
 
 
@@ -32,16 +34,13 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str
     with reading(path, "a table"):
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path}: expected a table of at most {_MOST_BYTES:,} bytes.")
-        try:
-            text = normalize("NFC", path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: expected UTF-8 text. Save it again in that encoding.") from None
+        text = read_text(path)
     for delimiter in ",;\t":
         try:
             lines = split(text, delimiter)
         except csv.Error:
             continue
-        for number, (_, cells) in enumerate(lines[:10]):
+        for number, (_, cells) in enumerate(lines[: MOST_TITLE_LINES + 1]):
             if is_header(names := [cell.strip().lower() for cell in cells]):
                 return _rows(path, names, lines[number + 1 :])
     raise InputError(f"{path}: expected a table whose header has {expected}.")

@@ -30,13 +30,18 @@ def default_ids(fields: Sequence[Any]) -> tuple[str, ...]:
     return next(names for names in choices if len(set(names)) == len(names))
 
 
+def group_name(cell: str) -> str:
+    """R and spreadsheets write a missing value in words."""
+    return "" if cell.upper() in ("NA", "N/A", "#N/A", "NAN") else cell
+
+
 def _table(path: Path) -> dict[str, str]:
     table: dict[str, str] = {}
     for place, row in read_table(path, {"id", "group"}.issubset, "one column 'id' and one column 'group'").items():
         if row["id"] in table:
             raise InputError(f"{path}, {place}: the id '{row['id']}' is given twice.")
         if row["id"]:
-            table[row["id"]] = row["group"]
+            table[row["id"]] = group_name(row["group"])
     return table
 
 

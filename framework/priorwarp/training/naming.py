@@ -1,8 +1,9 @@
 """Pairing images with their label maps or surfaces, by the names that people give them."""
 
+import collections
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,10 @@ _LABEL_WORD = re.compile(
 _OTHER_WORD = re.compile("(image|img|scan|volume|vol|map|ground)s?")
 _DEPTH = 2
 _REMEDY = "Name them alike, such as 001.nii.gz with 001_labels.nii.gz or 001.stl, or give the pairs with --pair."
+
+
+class Ambiguous(InputError):
+    """Names that do not settle which files go together. Its catcher knows the remedy."""
 
 
 def _suffix(path: Path) -> str:
@@ -63,7 +68,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
-    """Whether a file marks a structure, and the words of its name that do not say so. 7 and 007 are the same."""
+    """Whether a file's name says that it marks a structure, and its other words. 7 and 007 are the same."""
     text = os.path.relpath(path, root)
     words = [
         word.lower()
@@ -71,7 +76,7 @@ def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
     ]
     kept = [word for word in words if not _LABEL_WORD.fullmatch(word)]
     key = tuple(word.lstrip("0") or "0" for word in kept if not _OTHER_WORD.fullmatch(word))
-    return len(kept) < len(words) or _suffix(path) in meshes.SUFFIXES, key
+    return len(kept) < len(words), key
 
 
 def _is_akin(image: tuple[str, ...], marks: tuple[str, ...]) -> bool:
@@ -79,14 +84,33 @@ def _is_akin(image: tuple[str, ...], marks: tuple[str, ...]) -> bool:
     return bool(image) and image[: len(marks)] == marks[: len(image)] and not any(map(str.isdigit, marks[len(image) :]))
 
 
-def _partner(marks: Path, key: tuple[str, ...], pictures: dict[Path, tuple[str, ...]], taken: set[Path]) -> Path | None:
-    """The image of the same name, or else the one whose name is akin: 001_t1 for 001_seg. None if that is taken."""
-    same = [path for path, other in pictures.items() if other == key]
-    if not (found := same or [path for path, other in pictures.items() if _is_akin(other, key)]):
-        raise InputError(f"{marks} has no image of its name. {_REMEDY}")
-    if len(free := [path for path in found if path not in taken]) > 1:
-        raise InputError(f"{marks} could belong to {free[0]} or to {free[1]}. Give the pairs with --pair.")
-    return free[0] if free else None
+def matched(
+    files: Sequence[Path], taken: Collection[Path] = (), meshes_mark: bool = True
+) -> tuple[dict[Path, Path | None], list[Path]]:
+    """Each image with the file that marks its structures, if any; and the marks that have no image.
+
+    Marks go with the image of the same name, or else the one whose name is akin: 001_t1 for 001_seg. Files that are
+    `taken` get no partner. Unless `meshes_mark`, a mesh counts as an image.
+    """
+    root = os.path.commonpath([path.parent for path in files])
+    pairs: dict[Path, Path | None] = {}
+    pictures, marks, orphans = collections.defaultdict(list), {}, []
+    for path in files:
+        is_marks, key = _named(path, root)
+        if not is_marks and not (meshes_mark and _suffix(path) in meshes.SUFFIXES):
+            pictures[key].append(path)
+            pairs[path] = None
+        elif path not in taken:
+            marks[path] = key
+    for path, key in marks.items():
+        found = pictures.get(key) or [each for other in pictures if _is_akin(other, key) for each in pictures[other]]
+        orphans += [] if found else [path]
+        if len(free := [image for image in found if image not in taken]) > 1:
+            raise Ambiguous(f"{path} could belong to {free[0]} or to {free[1]}.")
+        if free and pairs[free[0]]:
+            raise Ambiguous(f"{free[0]} has both {pairs[free[0]]} and {path}.")
+        pairs |= dict.fromkeys(free, path)
+    return pairs, orphans
 
 
 def paired_by_name(paths: Sequence[Path], given: Iterable[Path] = ()) -> list[tuple[Path, Path]]:
@@ -96,22 +120,19 @@ def paired_by_name(paths: Sequence[Path], given: Iterable[Path] = ()) -> list[tu
     """
     if not (files := _files(paths)):
         raise InputError(f"{paths[0]} holds no images.")
-    root, identities = os.path.commonpath([path.parent for path in files]), set(map(_identity, given))
-    named, taken = (
-        {path: _named(path, root) for path in files},
-        {path for path in files if _identity(path) in identities},
-    )
-    pictures = {path: key for path, (is_marks, key) in named.items() if not is_marks}
-    pairs: dict[Path, Path] = {}
-    for path in (path for path in files if path not in pictures and path not in taken):
-        image = _partner(path, named[path][1], pictures, taken)
-        if image and (other := pairs.setdefault(image, path)) != path:
-            raise InputError(f"{image} has both {other} and {path}. Keep one of them, or give the pairs with --pair.")
-    if not pairs and not taken:
-        raise InputError(f"None of the {len(files)} files in {root} is named as a label map or a surface. {_REMEDY}")
-    if unused := [path for path in pictures if path not in pairs and path not in taken]:
+    identities = set(map(_identity, given))
+    taken = {path for path in files if _identity(path) in identities}
+    try:
+        found, orphans = matched(files, taken)
+    except Ambiguous as error:
+        raise InputError(f"{error} Keep one of them, or give the pairs with --pair.") from None
+    if orphans:
+        raise InputError(f"{orphans[0]} has no image of its name. {_REMEDY}")
+    if not (pairs := sorted((image, marks) for image, marks in found.items() if marks)) and not taken:
+        raise InputError(f"None of the {len(files)} files in {paths[0]} is named as labels or a surface. {_REMEDY}")
+    if unused := [image for image, marks in found.items() if not marks and image not in taken]:
         warn(f"{len(unused)} image(s) have no labels and are left out, such as {unused[0]}.")
-    return sorted(pairs.items())
+    return pairs
 
 
 def all_pairs(entries: Sequence[Path | tuple[Any, ...]]) -> list[tuple[Any, ...]]:
