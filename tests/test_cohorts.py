@@ -3,6 +3,8 @@
 import csv
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -15,6 +17,7 @@ import priorwarp
 import scenes
 import shapes
 from priorwarp import ExperimentError, InputError, OutputError
+from priorwarp.cohorts import workers
 from priorwarp.cohorts.doubts import Entry, majority, ranked
 from priorwarp.cohorts.roster import Subject, read_roster
 
@@ -97,6 +100,76 @@ def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cl
     assert not (folder / "regions").exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets the CPU affinity.")
+def test_a_killed_batch_resumes_and_keeps_to_its_core_and_its_scratch_folder(cli, cluster, tmp_path):
+    scans, scratch, folder = tmp_path / "scans", tmp_path / "scratch", tmp_path / "study"
+    scans.mkdir(), scratch.mkdir()
+    for number in range(20):
+        scenes.save(disc(18 + number / 8), scans / f"{number:02}.nii")
+    (scans / "07.nii").write_bytes(b"damaged")
+    words = ["cohort", scans, "-o", folder, "--template", scans / "10.nii", "--no-regions"]
+    words += ["--set", "registration.alignment=none", "--set", "registration.sampler.iterations=3"]
+    core = min(os.sched_getaffinity(0))
+    command = ["taskset", "-c", str(core), sys.executable, "-m", "priorwarp", *words]
+    process = psutil.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, cwd=scans, stderr=subprocess.DEVNULL)
+    while not list(folder.glob("subjects/02/.cohort-key")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    children = [child for child in process.children() if "spawn_main" in " ".join(child.cmdline())]
+    assert [child.cpu_affinity() for child in children] == [[core]]
+    assert list(scratch.iterdir())
+    process.terminate()
+    assert process.wait() == 128 + signal.SIGTERM
+    assert not psutil.wait_procs(children, 10)[1]
+    assert not list(scratch.iterdir())
+    assert len(list(scans.iterdir())) == 20
+
+    finished = len(list(folder.glob("subjects/*/.cohort-key")))
+    result = cli(*words, "--scheduler", cluster.scheduler_address)
+    assert 3 <= finished < 19
+    assert f"19 of 20 are registered, {19 - finished} of them now" in result.stdout
+    assert "The subject '07' failed" in result.stderr
+    assert not list(folder.rglob(".priorwarp-partial-*"))
+
+
+def test_an_interrupted_rerun_keeps_the_last_results(cluster, table, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    table.write_text("id,image,note\n=A1,1.nii.gz,@x\n-b,2.nii.gz,-2.5\n")
+    folder, keys = tmp_path / "study", {"scheduler": cluster.scheduler_address, "regions": False, "rounds": 1}
+    priorwarp.register_cohort(table, folder, **keys)
+    before = {name: (folder / name).read_bytes() for name in ("results.csv", "report.html", "template.nii.gz")}
+    rows = csv.DictReader(before["results.csv"].decode().splitlines())
+    assert {row["id"]: row["note"] for row in rows} == {"'=A1": "'@x", "'-b": "-2.5"}
+    with monkeypatch.context() as patch:
+        patch.setattr("priorwarp.cohorts.running._Job.register", interrupt)
+        for weight in (2, 3):
+            with pytest.raises(KeyboardInterrupt):
+                priorwarp.register_cohort(table, folder, registration={"likelihood": {"weight": weight}}, **keys)
+    assert not (folder / "report.html").exists()
+    assert {
+        path.name: path.read_bytes() for path in (folder / "earlier/last-finished").iterdir()
+    }.items() >= before.items()
+    priorwarp.register_cohort(table, folder, **keys)
+    assert not (folder / "earlier").exists()
+
+
+def test_it_gives_up_when_every_worker_has_left(monkeypatch):
+    monkeypatch.setattr(workers, "_WAIT", 0.3)
+    options = {"n_workers": 1, "processes": False, "host": "127.0.0.1", "protocol": "tcp"}
+    with (
+        distributed.LocalCluster(dashboard_address="127.0.0.1:0", **options) as cluster,
+        workers.started(cluster.scheduler_address, None, 1, 1) as pool,
+    ):
+        assert list(pool.each(time.sleep, [(0.7,)], lambda share: None)) == [None]
+        cluster.scale(0)
+        while pool.client.nthreads():
+            time.sleep(0.01)
+        with pytest.raises(ExperimentError, match="Every worker has left"):
+            list(pool.each(abs, [(1,)], lambda share: None))
+
+
 def test_meshes_on_this_machine_which_listens_only_to_itself(tmp_path):
     for number, stretch in enumerate([1.3, 1.0, 0.9]):
         ring = shapes.ring(60 + 9 * number, lambda a: 20 + 3 * np.cos(3 * a) + 2 * np.sin(2 * a))
@@ -128,6 +201,22 @@ def test_a_folder_pairs_labels_with_their_scans(table):
     listed = read_roster([table], table.parent / "study")
     assert (listed[0].id, listed[0].group, listed[0].covariates) == ("000", "a", {"age": "60"})
     assert listed[1].folder_name == "%2E.%2F%3Cb%3E%3D1"
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("img_01.nii seg_1.nii img_02.nii 3_mask.nii", {"img_01": "seg_1.nii", "img_02": None}),
+        ("a_t1.nii a_GT.nrrd b_t1.nii b.seg.nrrd", {"a_t1": "a_GT.nrrd", "b_t1": "b.seg.nrrd"}),
+        ("a_seg.nii b_seg.nii", {"a_seg": None, "b_seg": None}),
+        ("a.ply b.ply", {"a": None, "b": None}),
+    ],
+)
+def test_labels_are_paired_as_for_training(tmp_path, names, expected):
+    for name in names.split():
+        (tmp_path / name).touch()
+    subjects = read_roster([tmp_path], tmp_path / "study")
+    assert {each.id: each.labels and each.labels.name for each in subjects} == expected
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import errno
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import priorwarp
 from priorwarp import OutputError, register
 from priorwarp.results import export
 
@@ -76,4 +78,19 @@ def test_an_interrupt_while_swapping_restores_the_earlier_run(slices, tmp_path, 
     monkeypatch.setattr(Path, "rename", interrupted)
     with pytest.raises(KeyboardInterrupt):
         register(*slices, tmp_path / "run", overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_header_and_its_data_are_replaced_together(tmp_path, monkeypatch):
+    priorwarp.write_image(np.zeros((4, 4)), tmp_path / "a.mhd")
+    before, rename = contents(tmp_path), Path.rename
+
+    def interrupted(source, target):
+        if source.parent.name.startswith(".priorwarp") and target == tmp_path / "a.mhd":
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        priorwarp.write_image(np.ones((5, 5)), tmp_path / "a.mhd", overwrite=True)
     assert contents(tmp_path) == before

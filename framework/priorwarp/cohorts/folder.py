@@ -1,7 +1,6 @@
 """A cohort's folder, which is written again at every rerun. It replaces only what it wrote, and keeps nothing stale."""
 
 import contextlib
-import hashlib
 import itertools
 import json
 import shutil
@@ -10,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from priorwarp.errors import OutputError
-from priorwarp.files.staging import staged_file
+from priorwarp.files.staging import staged_file, writing_to
+from priorwarp.identity import file_digest
 from priorwarp.results.stored import REPORT, SUMMARY
 from priorwarp.warning import warn
 
 FORMAT, FORMAT_VERSION = "priorwarp-cohort", 1
 TABLE, LABELS = "results.csv", "labels.nii.gz"
 _RECORD, _EARLIER = ".cohort", "earlier"
-
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+_LAST = "earlier/last-finished"
 
 
 class CohortFolder:
@@ -62,28 +59,43 @@ class CohortFolder:
         """Until the cohort is done again, no page or table of an earlier one may pass for it."""
         self._save()
         for name in (SUMMARY, REPORT, TABLE, LABELS):
-            self.clear(name)
+            self.retire(name)
+
+    def retire(self, name: str) -> None:
+        """Keep a file of the last finished cohort, out of the way, until this one has finished too."""
+        self._spare_changes(name)
+        if (path := self.path / name).exists() and not (kept := self.path / _LAST / name).exists():
+            self._move(path, kept)
+        path.unlink(missing_ok=True)
+
+    def end(self) -> None:
+        shutil.rmtree(self.path / _LAST, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            (self.path / _EARLIER).rmdir()
+
+    def _move(self, path: Path, target: Path) -> None:
+        with writing_to(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(target)
 
     def set_aside(self, path: Path, reason: str) -> None:
         if path.exists():
             first = self.path / _EARLIER / path.relative_to(self.path)
             names = itertools.chain([first], (first.with_name(f"{n}-{first.name}") for n in itertools.count(2)))
-            first.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(target := next(name for name in names if not name.exists()))
+            self._move(path, target := next(name for name in names if not name.exists()))
             warn(f"{path} {reason}, and is now {target}.")
 
-    def clear(self, name: str) -> None:
-        if (path := self.path / name).is_file() and _hash(path) == self.notes["files"].get(name):
-            path.unlink()
-        self.set_aside(path, "is not as the cohort wrote it")
+    def _spare_changes(self, name: str) -> None:
+        if not (path := self.path / name).is_file() or file_digest(path) != self.notes["files"].get(name):
+            self.set_aside(path, "is not as the cohort wrote it")
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         """Yields where to write one of the folder's own files."""
         with staged_file(self.path / name, overwrite=True) as staged:
             yield staged
-            self.clear(name)
-            self.notes["files"][name] = _hash(staged)
+            self._spare_changes(name)
+            self.notes["files"][name] = file_digest(staged)
             self._save()
 
     def write_text(self, name: str, text: str) -> None:

@@ -11,7 +11,7 @@ from priorwarp.cohorts import tasks
 from priorwarp.cohorts.folder import CohortFolder
 from priorwarp.cohorts.roster import Subject
 from priorwarp.cohorts.schema import CohortExperiment
-from priorwarp.errors import ExperimentError, InputError
+from priorwarp.errors import ExperimentError, InputError, nearest
 from priorwarp.experiment.document import Document
 from priorwarp.experiment.inputs import input_files
 from priorwarp.experiment.kinds import is_mesh
@@ -19,6 +19,7 @@ from priorwarp.experiment.loading import validated
 from priorwarp.experiment.schema import Experiment
 from priorwarp.files.images import read_image
 from priorwarp.geometry.image import Image
+from priorwarp.identity import digest
 from priorwarp.regions.running import run_parcellation
 from priorwarp.regions.schema import RegionExperiment
 from priorwarp.regions.subjects import groups_of
@@ -41,7 +42,8 @@ def _groups(subjects: Sequence[Subject]) -> tuple[str, ...] | None:
     sizes = collections.Counter(subject.group for subject in subjects if subject.group)
     groups = tuple(subject.group if sizes[subject.group] > 1 else "" for subject in subjects)
     if lone := [name for name, size in sizes.items() if size == 1]:
-        warn(f"The group '{lone[0]}' has only one subject, and is not compared.")
+        hint = nearest(lone[0], sizes.keys() - lone, cutoff=0.6)
+        warn(f"The group '{lone[0]}' has only one subject, and is not compared.{hint}")
     if (count := len(set(groups) - {""})) < 2 and sizes:
         warn("There are not two groups of two or more subjects, so nothing is compared.")
     return groups if count > 1 else None
@@ -83,11 +85,10 @@ def find_regions(
         shown |= {"template": template, "mask": _foreground(read_image(template, shown["header"]))}
     fields = [folder / "subjects" / subject.folder_name / "velocity.nii.gz" for subject in subjects]
     experiment = _experiment(cohort, fields=fields, ids=[s.id for s in subjects], groups=_groups(subjects), **shown)
-    key = tasks.digest(tasks.settings_key(experiment.describe() | {"fields": None}), *map(keys.get, subjects))
+    key = digest(tasks.settings_key(experiment.describe() | {"fields": None}), *map(keys.get, subjects))
     if not (is_old := tasks.is_current(output, key)):
-        (output / tasks.KEY).unlink(missing_ok=True)
-        run_parcellation(experiment, output, True, progress)
-        (output / tasks.KEY).write_text(key, encoding="utf-8")
+        with tasks.keyed(output, key):
+            run_parcellation(experiment, output, True, progress)
     summary = read_summary(output) or {}
     for text in summary["warnings"]:
         warn(text, is_logged=is_old)

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import math
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -28,9 +27,13 @@ from priorwarp.files.images import write_image
 from priorwarp.files.meshes import write_mesh
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.identity import digest
+from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.progress import Progress
 
 _WORKER_BYTES = 4e8
+_BYTES_TO_DRAW = 120
+"""For each voxel."""
 
 
 def _first_readable(entries: list[Entry], header: str) -> tuple[Path, Image | Mesh]:
@@ -79,9 +82,10 @@ class _Job:
         """With the number of subjects that it is the mean of. One that most of them went into already is kept."""
         name = "template.vtk" if is_mesh(start) else "template.nii.gz"
         path, prints = self.folder.path / name, set(self.prints.values())
-        key = tasks.digest(self.recipe.key(start, uncertainty=False), self.experiment.rounds)
+        key = digest(self.recipe.key(start, uncertainty=False), self.experiment.rounds)
         earlier, *members = self.folder.notes.pop("template", [None])
         if not (path.is_file() and earlier == key and 2 * len(prints & set(members)) >= len(prints | set(members))):
+            self.folder.retire(name)
             for number in range(1, self.experiment.rounds + 1):
                 with self.progress.task(f"Template {number} of {self.experiment.rounds}") as advance:
                     jobs = [(entry.subject, start, self.recipe) for entry in self.prints]
@@ -96,7 +100,7 @@ class _Job:
     def register(self, fixed: Path) -> int:
         """How many had to be registered. Each one's print becomes its run's key."""
         common, made = (self.recipe.key(fixed), tasks.fingerprint(fixed, self.recipe.header)), 0
-        self.prints = {entry: tasks.digest(own, *common) for entry, own in self.prints.items()}
+        self.prints = {entry: digest(own, *common) for entry, own in self.prints.items()}
         runs = {entry: self.folder.path / "subjects" / entry.subject.folder_name for entry in self.prints}
         with self.progress.task("Registering") as advance:
             jobs = [(entry.subject, fixed, self.recipe, run, self.prints[entry]) for entry, run in runs.items()]
@@ -142,7 +146,9 @@ def run_cohort(experiment: CohortExperiment, output: Path | None, progress: bool
         files = [path for subject in subjects for path in (subject.path, subject.labels) if path]
         folder.check_inputs([*experiment.subjects, *files, *input_files(registration)])
         wants_regions = check_regions(experiment, registration, subjects, folder)
-        need = _WORKER_BYTES + (0 if isinstance(data, Mesh) else BYTES_PER_FIXED_VOXEL * math.prod(data.data.shape))
+        draws = registration.uncertainty or isinstance(registration.sampler, PosteriorSampler)
+        each = BYTES_PER_FIXED_VOXEL + (_BYTES_TO_DRAW if draws else 0)
+        need = _WORKER_BYTES + (0 if isinstance(data, Mesh) else each * data.data.size)
         with workers.started(experiment.scheduler, experiment.workers, len(entries), need) as pool:
             folder.begin()
             text = _record(folder, experiment)
@@ -161,7 +167,9 @@ def run_cohort(experiment: CohortExperiment, output: Path | None, progress: bool
             folder.set_aside(folder.path / "regions", "is not of the cohort as it is now")
         steps.seconds["total"] = round(time.perf_counter() - began, 3)
         notes = {"template": {"path": str(fixed), "built_from": members}, "registered": made, "regions": regions}
-        return finished(folder, ranked(entries), notes | {"warnings": warnings, "seconds": steps.seconds}, text)
+        done = finished(folder, ranked(entries), notes | {"warnings": warnings, "seconds": steps.seconds}, text)
+    folder.end()
+    return done
 
 
 def register_cohort(

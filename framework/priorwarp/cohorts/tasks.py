@@ -1,12 +1,10 @@
 """What a worker does for one subject."""
 
-import hashlib
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from priorwarp.cohorts.roster import Subject
 from priorwarp.errors import InputError
@@ -16,8 +14,10 @@ from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import validated
 from priorwarp.experiment.schema import Experiment
 from priorwarp.files.images import read_image
+from priorwarp.files.staging import staged_file
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.identity import digest, file_digest
 from priorwarp.models.shapes import read_shape
 from priorwarp.results.carry import apply
 from priorwarp.results.stored import Run, read_summary
@@ -28,16 +28,6 @@ KEY, LABELS = ".cohort-key", "carried_labels.nii.gz"
 
 def read(path: Path, header: str) -> Image | Mesh:
     return read_shape(path, str(path)) if is_mesh(path) else read_image(path, header)
-
-
-def digest(*parts: Any) -> str:
-    """Of arrays' contents, and of anything else as Python prints it."""
-    found = hashlib.sha256(metadata.version("priorwarp").encode())
-    for part in parts:
-        found.update(
-            part.tobytes() + repr(part.shape).encode() if isinstance(part, np.ndarray) else repr(part).encode()
-        )
-    return found.hexdigest()
 
 
 def fingerprint(path: Path, header: str) -> str:
@@ -53,7 +43,7 @@ def settings_key(description: dict[str, Any]) -> str:
         if isinstance(holder[key], Path):
             path = holder[key]
             is_header = path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
-            holder[key] = fingerprint(path, "itk") if is_header else hashlib.sha256(path.read_bytes()).hexdigest()
+            holder[key] = fingerprint(path, "itk") if is_header else file_digest(path)
     return digest(description)
 
 
@@ -62,6 +52,15 @@ def is_current(folder: Path, key: str) -> bool:
     summary = read_summary(folder)
     is_whole = summary is not None and all((folder / name).is_file() for name in [*summary["files"], KEY])
     return is_whole and (folder / KEY).read_text(encoding="utf-8") == key
+
+
+@contextlib.contextmanager
+def keyed(folder: Path, key: str) -> Iterator[None]:
+    """About the making of a run. No key stands beside a run that it is not of, however that ends."""
+    (folder / KEY).unlink(missing_ok=True)
+    yield
+    with staged_file(folder / KEY, overwrite=True) as staged:
+        staged.write_text(key, encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,8 @@ def survey(subject: Subject, header: str) -> str:
 def register(subject: Subject, template: Path, recipe: Recipe, folder: Path, key: str) -> tuple[dict[str, Any], bool]:
     """The run's summary, and whether it had to be made."""
     if is_new := not is_current(folder, key):
-        (folder / KEY).unlink(missing_ok=True)
-        run(recipe.for_all(template, subject.path), folder, overwrite=True)
-        (folder / KEY).write_text(key, encoding="utf-8")
+        with keyed(folder, key):
+            run(recipe.for_all(template, subject.path), folder, overwrite=True)
     done = Run.open(folder)
     if subject.labels and not is_mesh(template):
         apply(done, subject.labels, to="fixed", labels=True, output=folder / LABELS, overwrite=True)

@@ -11,14 +11,14 @@ from typing import Any
 
 import dask
 import distributed
-import psutil
 from dask.system import CPU_COUNT
 
 from priorwarp.errors import ExperimentError, PriorwarpError
+from priorwarp.memory import available_memory
 from priorwarp.progress import Advance
 
-_WAIT = 60
-"""Seconds in which a scheduler must have a worker."""
+_WAIT = 60.0
+"""Seconds for which a scheduler may be without a worker."""
 _LOCAL: dict[str, Any] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
 
 
@@ -43,6 +43,19 @@ class Workers:
         """`threads` is how many each task may use."""
         self.client, self.threads = client, threads
 
+    def _result(self, future: distributed.Future) -> Any:
+        """A scheduler without workers would hold its tasks for ever."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                return future.result(_WAIT / 10)
+            try:
+                self.client.wait_for_workers(1, _WAIT)
+            except TimeoutError:
+                raise ExperimentError(
+                    f"Every worker has left, and none came back in {_WAIT:g} s. Finished subjects are kept: start "
+                    "workers, and run the same command to go on."
+                ) from None
+
     def each(self, task: Callable[..., Any], jobs: Sequence[tuple], advance: Advance) -> Iterator[Any]:
         """Results or `Failure`s, in order, so that sums of them repeat. A dead worker's task goes to another."""
         name = f"{task.__name__}-{uuid.uuid4().hex}"
@@ -52,7 +65,7 @@ class Workers:
         ][::-1]
         while futures:
             try:
-                yield futures.pop().result()
+                yield self._result(futures.pop())
             except distributed.KilledWorker:
                 yield Failure("Every worker that took it on died. It may need more memory than there is.")
             except (CancelledError, OSError) as error:
@@ -72,7 +85,7 @@ def started(scheduler: str | None, count: int | None, jobs: int, bytes_each: flo
                 raise ExperimentError(f"scheduler: found none with a worker at {scheduler}. ({error})") from None
             yield Workers(client, 1)
             return
-        count = count or max(1, min(CPU_COUNT, jobs, int(psutil.virtual_memory().available / bytes_each)))
+        count = count or max(1, min(CPU_COUNT, jobs, int(available_memory()[0] / bytes_each)))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="priorwarp-"))
         stack.enter_context(dask.config.set(_LOCAL | {"temporary-directory": scratch}))
         cluster = distributed.LocalCluster(

@@ -4,23 +4,47 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from priorwarp.errors import OutputError
 
 
 @contextlib.contextmanager
-def scratch_folder(parent: Path, target: Path) -> Iterator[Path]:
-    """A hidden folder in `parent`, removed afterwards. File-system errors become errors that name `target`."""
-    scratch = parent / f".priorwarp-partial-{secrets.token_hex(4)}"
+def writing_to(target: Path) -> Iterator[None]:
+    """File-system errors become errors that name `target`."""
     try:
-        scratch.mkdir(parents=True)
-        yield scratch
+        yield
     except OSError as error:
         raise OutputError(f"{target}: cannot be written: {error.strerror or error}.") from error
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path, target: Path) -> Iterator[Path]:
+    """A hidden folder in `parent`, removed afterwards, for `writing_to` the target."""
+    scratch = parent / f".priorwarp-partial-{secrets.token_hex(4)}"
+    try:
+        with writing_to(target):
+            scratch.mkdir(parents=True)
+            yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def swap(leaving: Sequence[Path], arriving: Sequence[Path], folder: Path, scratch: Path) -> None:
+    """Move files out of `folder` into `scratch`, and others into it: all of them in order or, if that fails, none."""
+    (old := scratch / ".old").mkdir()
+    moves = [(path, old / path.name) for path in leaving] + [(path, folder / path.name) for path in arriving]
+    done = []
+    try:
+        for source, target in moves:
+            done.append((source, target))
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(done):
+            if not os.path.lexists(source):
+                target.rename(source)
+        raise
 
 
 def probing(target: Path) -> contextlib.AbstractContextManager[Path]:
@@ -49,7 +73,9 @@ def staged_file(path: Path, overwrite: bool) -> Iterator[Path]:
     with scratch_folder(path.parent, path) as scratch:
         yield scratch / path.name
         written = sorted(scratch.iterdir(), key=lambda file: file.name == path.name)
-        for file in written:
-            check_free(path.with_name(file.name), overwrite)
-        for file in written:
-            file.replace(path.with_name(file.name))
+        for target in (targets := [path.with_name(file.name) for file in written]):
+            check_free(target, overwrite)
+        if len(written) == 1:
+            written[0].replace(targets[0])
+        else:
+            swap([target for target in reversed(targets) if target.exists()], written, path.parent, scratch)

@@ -1,6 +1,7 @@
 """The arrays of an HDF5 file, or of the same tree as HDF5/JSON, by their paths."""
 
 import contextlib
+import io
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import Any
 import h5py
 import numpy as np
 
+from priorwarp.memory import require_memory
+
 Tree = Callable[[str], Any]
 """From a path such as "model/mean" to an array, which may be read lazily by slices. None if there is none."""
 
 
 def _in_hdf5(node: Any, name: str) -> Any:
-    import psutil
-
     for step in name.split("/"):
         link = node.get(step, getlink=True)
         if link is None:
@@ -25,8 +26,7 @@ def _in_hdf5(node: Any, name: str) -> Any:
         node = node[step]
     if node.external or node.is_virtual:
         raise ValueError(f"{name} is stored in other files, and only what the file itself holds is read")
-    if 1.5 * node.nbytes > (available := psutil.virtual_memory().available):
-        raise ValueError(f"{name} takes {node.nbytes / 1e9:.1f} GB, and {available / 1e9:.1f} GB of memory is free")
+    require_memory(1.5 * node.nbytes, f"{node.file.filename}: {name}", "Use a model with fewer modes or points.")
     return node
 
 
@@ -38,6 +38,13 @@ def _in_json(document: Any, name: str) -> np.ndarray | None:
             return None
         node = document[link["collection"]][link["id"]]
     return np.asarray(node["value"]).reshape(node["shape"].get("dims", ()))
+
+
+@contextlib.contextmanager
+def in_memory(path: Path) -> Iterator[io.BytesIO]:
+    """Yields where to build an HDF5 file for `path`. When a write to disk fails, HDF5 may crash the process."""
+    yield (buffer := io.BytesIO())
+    path.write_bytes(buffer.getbuffer())
 
 
 @contextlib.contextmanager

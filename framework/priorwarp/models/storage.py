@@ -10,7 +10,7 @@ import numpy as np
 from priorwarp.errors import InputError, OutputError
 from priorwarp.files import statismo
 from priorwarp.files.staging import check_free, probing, staged_file
-from priorwarp.files.trees import Tree, open_tree
+from priorwarp.files.trees import Tree, in_memory, open_tree
 from priorwarp.geometry.grid import Grid, homogeneous
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.mesh import Mesh
@@ -51,7 +51,7 @@ def write_model(model: StatisticalModel, path: Path, overwrite: bool) -> None:
         lift = np.eye(3, dtype=np.float32)[:, reference.axes if model.dim == 2 else slice(None)]
         stored = statismo.Stored(reference, lift @ offsets, lift @ basis, model.variances)
         order = np.arange(len(reference.points))
-    with staged_file(path, overwrite) as staged, h5py.File(staged, "w") as file:
+    with staged_file(path, overwrite) as staged, in_memory(staged) as buffer, h5py.File(buffer, "w") as file:
         statismo.write(file, stored, order)
         own = file.create_group("priorwarp")
         own.update(formatVersion=np.int32(FORMAT_VERSION), kind=model.kind, alignment=model.alignment)

@@ -1,6 +1,5 @@
 """Running a parcellation from its fields to its folder. `parcellate` only fills in an experiment."""
 
-import hashlib
 import os
 import time
 from pathlib import Path
@@ -42,8 +41,7 @@ _KEPT = 16
 def _checkpoints(experiment: RegionExperiment, inputs: Inputs, folder: Path) -> Checkpoints:
     cohort = inputs.cohort
     model = experiment.prior, experiment.likelihood, experiment.sampler, experiment.seed, cohort.lost
-    data = cohort.grid.affine.tobytes(), cohort.mask.tobytes(), hashlib.sha256(cohort.values.data).digest()
-    return Checkpoints(folder, [repr(model).encode(), *data])
+    return Checkpoints(folder, [model, cohort.grid.affine, cohort.mask, cohort.values])
 
 
 def _sampled(

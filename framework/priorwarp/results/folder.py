@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from priorwarp.errors import OutputError
-from priorwarp.files.staging import probing, scratch_folder
+from priorwarp.files.staging import probing, scratch_folder, swap
 from priorwarp.results.stored import SUMMARY, read_summary
 
 
@@ -44,28 +44,16 @@ def staged_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
     An existing folder stays, with any files that the user has added to it.
     """
     with scratch_folder(folder if folder.is_dir() else folder.parent, folder) as scratch:
-        new, old = scratch / "new", scratch / "old"
-        new.mkdir()
+        (new := scratch / "new").mkdir()
         yield new
         earlier = _earlier_files(folder, overwrite)
         if not folder.exists():
             new.rename(folder)
             return
-        old.mkdir()
         leaving = [folder / SUMMARY, *earlier] if (folder / SUMMARY).exists() else []
         arriving = sorted(new.iterdir(), key=lambda path: path.name == SUMMARY)
         if clashes := [
             path.name for path in arriving if (folder / path.name).exists() and folder / path.name not in leaving
         ]:
             raise OutputError(f"{folder / clashes[0]} is not from the earlier run. Move it, or choose another folder.")
-        moves = [(path, old / path.name) for path in leaving] + [(path, folder / path.name) for path in arriving]
-        done = []
-        try:
-            for source, target in moves:
-                done.append((source, target))
-                source.rename(target)
-        except BaseException:
-            for source, target in reversed(done):
-                if not source.exists():
-                    target.rename(source)
-            raise
+        swap(leaving, arriving, folder, scratch)

@@ -2,16 +2,16 @@
 
 import collections
 import contextlib
-import hashlib
 import logging
 import shutil
 from collections.abc import Iterable
-from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from priorwarp.errors import OutputError
+from priorwarp.files.staging import staged_file
+from priorwarp.identity import digest
 from priorwarp.interfaces.drawing import Arrays
 
 log = logging.getLogger(__name__)
@@ -20,11 +20,8 @@ log = logging.getLogger(__name__)
 class Checkpoints:
     """A hidden folder within the run's. It is named after all that decides the draws, so no other run resumes it."""
 
-    def __init__(self, run_folder: Path, identity: Iterable[bytes]) -> None:
-        digest = hashlib.sha256(metadata.version("priorwarp").encode())
-        for part in identity:
-            digest.update(part)
-        self.folder = run_folder / f".checkpoint-{digest.hexdigest()[:16]}"
+    def __init__(self, run_folder: Path, identity: Iterable[Any]) -> None:
+        self.folder = run_folder / f".checkpoint-{digest(*identity)[:16]}"
         if self.folder.is_dir():
             log.info("Resuming the chains in %s.", self.folder)
         for other in set(run_folder.glob(".checkpoint-*")) - {self.folder}:
@@ -47,13 +44,8 @@ class Checkpoints:
 
     def write(self, chain: int, groups: dict[str, Arrays]) -> None:
         arrays = {f"{group}.{name}": array for group, named in groups.items() for name, array in named.items()}
-        partial = self.folder / f"{chain}.partial.npz"
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            np.savez(partial, allow_pickle=False, **arrays)
-            partial.replace(self.folder / f"{chain}.npz")
-        except OSError as error:
-            raise OutputError(f"{self.folder}: cannot be written: {error.strerror or error}.") from error
+        with staged_file(self.folder / f"{chain}.npz", overwrite=True) as staged:
+            np.savez(staged, allow_pickle=False, **arrays)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
