@@ -44,7 +44,7 @@ def test_under_a_flow_the_likelihood_is_exact_and_the_regression_close(pair):
         assert miss < limit
 
 
-@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("count", [1, 2, 3])
 def test_they_choose_among_poses_that_the_images_cannot(count):
     def stripes(x):
         return np.sin(x[..., 0] * np.pi / 8) + scenes.texture(x * [0, 1, 1]) / 40
@@ -57,6 +57,8 @@ def test_they_choose_among_poses_that_the_images_cannot(count):
         *scenes.pair(truth, (70, 70), 1.0, stripes), fixed_landmarks=marks, moving_landmarks=truth(marks)
     )
     assert scenes.error(run, truth, scenes.probes((12, 20, 0))) < 0.3
+    misses = np.linalg.norm(run.to_moving(marks) - truth(marks), axis=1)
+    np.testing.assert_allclose(run.summary["landmarks"]["after_mm"], misses, atol=1e-3)
 
 
 def test_they_align_a_size_that_the_search_misses():
@@ -134,3 +136,19 @@ def test_tight_landmarks_leave_room_for_the_intensities(pair):
     run = priorwarp.register(*pair, likelihood=["ncc", marks])
     assert scenes.error(run, scenes.bend) < 1.1 * scenes.error(priorwarp.register(*pair), scenes.bend)
     assert run.summary["landmarks"]["mean_mm"]["after"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("nose,100,100,0\nchin,105,100,0\near,100,105,0", r"'ear' of \S*a.csv has no partner"),
+        ("nose,100,100,0\nchin,405,100,0", r"a.csv: 1 of 2 points lie outside the fixed image, first 'chin'. Were"),
+        ("nose,-100,-100,0\nchin,-105,-100,0", r"a.csv: 2 of 2 .* first 'nose'. With RAS and LPS swapped"),
+    ],
+)
+def test_the_file_and_the_point_are_named(tmp_path, rows, message):
+    image = scenes.picture(scenes.texture, (20, 20), 2.0, centre=(100, 100, 0))
+    (tmp_path / "a.csv").write_text(f"label,r,a,s\n{rows}")
+    (tmp_path / "b.csv").write_text("label,r,a,s\nnose,100,100,0\nchin,105,100,0")
+    with pytest.raises(InputError, match=message):
+        priorwarp.register(image, image, fixed_landmarks=tmp_path / "a.csv", moving_landmarks=tmp_path / "b.csv")

@@ -1,12 +1,14 @@
 """Whole registrations against maps that are known in closed form."""
 
+import nibabel
 import numpy as np
+import PIL.Image
 import pytest
 from scipy import ndimage
 
 import priorwarp
 from priorwarp import Image, InputError, register
-from scenes import affine_of, bend, error, organ, pair, picture, probes, texture, turn, waves
+from scenes import affine_of, bend, error, organ, pair, picture, probes, save, texture, turn, waves
 
 
 def still(x):
@@ -269,3 +271,34 @@ def test_any_type_of_array_reaches_its_folder(tmp_path, dtype):
     fixed, moving = (image.data.astype(dtype) for image in pair(shape=(40, 44)))
     register(fixed, moving, tmp_path / "run")
     np.testing.assert_array_equal(priorwarp.read_image(tmp_path / "run" / "fixed.nii.gz").data, fixed)
+
+
+def test_zero_mean_images_give_the_same_map(plain):
+    centred = [Image(image.data - image.data.mean(), image.affine) for image in plain[:2]]
+    assert error(register(*centred), plain[2].to_moving) < 0.02
+
+
+def test_files_in_microns_with_a_fourth_axis_give_the_same_map(plain, tmp_path):
+    for image, name in zip(plain[:2], "ab", strict=True):
+        stored = nibabel.Nifti1Image(image.data[..., None], np.diag([1000, 1000, 1000, 1]) @ image.affine)
+        stored.header.set_xyzt_units("micron")
+        stored.to_filename(tmp_path / f"{name}.nii")
+    assert error(register(tmp_path / "a.nii", tmp_path / "b.nii"), plain[2].to_moving) < 0.02
+
+
+def test_colour_pictures_register_as_slices(tmp_path):
+    data = picture(texture, (70, 64)).data.astype(np.uint8)
+    for name, part in (("a.png", data[3:67]), ("b.png", data[:64])):
+        PIL.Image.fromarray(np.dstack([part.T, part.T // 2, part.T])).save(tmp_path / name)
+    run = register(tmp_path / "a.png", tmp_path / "b.png")
+    assert run.fixed.dim == 2
+    np.testing.assert_allclose(run.to_moving([-30, -30, 0]), [[-33, -30, 0]], atol=0.1)
+
+
+@pytest.mark.parametrize("problem", ["the image is constant", "the mask is empty"])
+def test_the_command_names_a_blank_file_and_fails(cli, slices, tmp_path, problem):
+    blank = save(picture(lambda x: 0 * x[..., 0], (40, 44), 2.0), tmp_path / "blank.nii")
+    inputs = [*slices, "--fixed-mask", blank] if "mask" in problem else [slices[0], blank]
+    result = cli("register", *inputs, "-o", tmp_path / "run")
+    assert result.exit_code == 1
+    assert f"blank.nii: {problem}" in result.stderr

@@ -48,6 +48,5 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
     """`needed` is in bytes, beyond what the process holds already. `job` starts the message."""
     left, place = available_memory()
     if needed > left:
-        raise InputError(
-            f"{job} needs about {needed / 1e9:,.2f} GB of memory, and {left / 1e9:,.2f} GB is available {place}. {remedy}"
-        )
+        figures = f"{needed / 1e9:,.2f} GB of memory, and {left / 1e9:,.2f} GB"
+        raise InputError(f"{job} needs about {figures} is available {place}. {remedy}")

@@ -17,15 +17,17 @@ from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Pyramid, PyramidSettings
 from priorwarp.inference.sources import Sources, spaces_of
 from priorwarp.interfaces.backend import Device
+from priorwarp.memory import require_memory
 from priorwarp.plugin.component import Settings
 
 BYTES_PER_FIXED_VOXEL = 200
-"""A little over the default experiment's measured peak."""
+"""A little over the default experiment's measured peak. `footprint` follows with a closer estimate."""
+_BYTES_IF_COARSENED = 60
 Inputs = dict[str, Any]
 """Images or meshes."""
 
 
-def _read(key: str, source: Any, header: str) -> Image | Mesh:
+def _read(key: str, source: Any, experiment: Experiment) -> Image | Mesh:
     if is_model(source):
         from priorwarp.models.storage import read_model
 
@@ -41,27 +43,31 @@ def _read(key: str, source: Any, header: str) -> Image | Mesh:
         is_file = isinstance(source, Path)
         return read_shape(source, str(source) if is_file else f"the {key} mesh")
     name = f"the {key.replace('_', ' ') if 'mask' in key else key + ' image'}"
-    return read_image(source, header, name=name, bytes_per_voxel=BYTES_PER_FIXED_VOXEL if key == "fixed" else 32)
+    each = 32 if key != "fixed" else _BYTES_IF_COARSENED if experiment.pyramid.spacing else BYTES_PER_FIXED_VOXEL
+    image = read_image(source, experiment.header, name=name, bytes_per_voxel=each)
+    if not isinstance(source, Path):
+        require_memory(each * image.data.size, f"{image.name}: an image of shape {image.data.shape}", "Crop it.")
+    return image
 
 
 def read_inputs(experiment: Experiment) -> Inputs:
     """By their keys in the experiment."""
     sources = {key: source for key in IMAGES if (source := getattr(experiment, key)) is not None}
-    images: Inputs = {key: _read(key, source, experiment.header) for key, source in sources.items()}
+    images: Inputs = {key: _read(key, source, experiment) for key, source in sources.items()}
     for key in ("fixed", "moving"):
         if isinstance(mask := getattr(experiment, f"{key}_mask"), np.ndarray):
             image = images[key]
             if mask.shape not in (image.space.shape, image.space.grid.shape):
                 raise InputError(f"The {key} mask is a bare array, so it needs its image's shape, {image.space.shape}.")
             images[f"{key}_mask"] = Image(mask.reshape(image.space.shape), image.affine, f"the {key} mask")
+    if isinstance(images.get("moving"), Image):
+        images["moving"] = replace(images["moving"], partner=spaces_of(images["fixed"], images["moving"], 1.0)[0])
     return images
 
 
 def pyramid_of(images: Inputs, settings: PyramidSettings, device: Device, coarseness: float = 1.0) -> Pyramid:
     """`coarseness` widens the grid about a mesh."""
     spaces, layers = spaces_of(images["fixed"], images.get("moving"), coarseness), []
-    if isinstance(images.get("moving"), Image):
-        images["moving"] = replace(images["moving"], partner=spaces[0])
     for key, space in zip(("fixed", "moving"), spaces, strict=True):
         if space is not None and isinstance(images[key], Mesh):
             layers.append(Layer(space.grid, device.zeros(space.grid.shape), None, 0.0, 1.0, device))

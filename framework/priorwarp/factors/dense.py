@@ -13,6 +13,7 @@ from priorwarp.factors.factor import Factor
 from priorwarp.factors.separable import enough
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
+from priorwarp.memory import require_memory
 from priorwarp.warning import warn
 
 Covariance = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -21,6 +22,7 @@ NODES = {2: 96**2, 3: 24**3}
 """A dense factor of a grid lives on about this many nodes."""
 MOST_MODES = 1200
 """Unless a rank is asked for. A scalar kernel's modes serve every component."""
+MOST_ASKED = 10_000
 _BLOCK = 96
 
 
@@ -78,6 +80,12 @@ def _cholesky(matrix: _Matrix, tolerance: float, most: int, name: str) -> tuple[
     return lower[: len(pivots)], pivots, trace
 
 
+def _check_modes(modes: int, rows: int) -> None:
+    if modes > MOST_ASKED:
+        raise ExperimentError(f"{modes:,} dense modes are over the limit of {MOST_ASKED:,}. Ask for a lower rank.")
+    require_memory(modes * (15 * rows + 24 * modes), f"A dense factor of {modes:,} modes", "Ask for a lower rank.")
+
+
 class NystromFactor(ExplicitFactor):
     """The Karhunen-Loève expansion of a kernel on some points, which Nyström's formula extends to all others.
 
@@ -95,6 +103,8 @@ class NystromFactor(ExplicitFactor):
         most = math.ceil(rank / copies) if rank else MOST_MODES
         # The expansion is the better for some pivots to spare.
         spare = min(most + 20, 200) if rank else 0
+        if rank:
+            _check_modes(min(most, rows := count * self.matrix.channels), rows)
         lower, self.pivots, trace = _cholesky(self.matrix, 0.0 if rank else tolerance / 2, most + spare, name)
         if not len(lower):
             super().__init__(np.zeros((1, self.matrix.channels, count)), dim, 0.0)

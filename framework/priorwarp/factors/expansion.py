@@ -86,17 +86,21 @@ def _leading(basis: LinearMap, variances: np.ndarray, count: int, device: Device
     return np.maximum(values[::-1][:count], 0), vectors[:, ::-1][:, :count].T.astype(np.float32) @ rows
 
 
+def check_rank(factor: Factor, count: int) -> None:
+    if count > MOST_COMPUTED and not factor.is_expansion:
+        raise ExperimentError(
+            f"A rank of {count} is over the limit of {MOST_COMPUTED} for this kernel, whose modes have to be computed. "
+            "Give a `tolerance` instead, which costs far less."
+        )
+
+
 def expansion(factor: Factor, count: int, domain: Grid, points: np.ndarray | None, device: Device) -> Factor:
     """The `count` leading modes, largest first, over the domain or, if given, over points within it."""
     variances = factor.variances()
     if factor.is_expansion:
         chosen = np.argsort(-variances, kind="stable")[:count]
         return _Expansion(factor, chosen, variances[chosen], factor.left_out + variances.sum(dtype=float))
-    if min(count, factor.size) > MOST_COMPUTED:
-        raise ExperimentError(
-            f"A rank of {count} is over the limit of {MOST_COMPUTED} for this kernel, whose modes have to be computed. "
-            "Give a `tolerance` instead, which costs far less."
-        )
+    check_rank(factor, count if factor.size > MOST_COMPUTED else factor.size)
     if points is None:
         nodes = domain.resized(domain.thinned_shape(max(_QUADRATURE, 10 * count)))
         smooth, kept = (

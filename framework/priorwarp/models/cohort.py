@@ -12,6 +12,7 @@ from priorwarp.files.fields import VectorField
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.image import Space
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.memory import require_memory
 from priorwarp.models import fields, shapes
 from priorwarp.progress import Advance
 from priorwarp.results.stored import Run
@@ -68,13 +69,7 @@ def check_choice(key: str, value: str | None, valid: Sequence[str]) -> None:
 
 def check_memory(rows: int, values: int, remedy: str) -> None:
     """Refuse a job that holds this many float32 rows, and a few in float64 as it works."""
-    import psutil
-
-    needed, available = 4 * values * (rows + 16), psutil.virtual_memory().available
-    if needed > available:
-        raise InputError(
-            f"The model needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. {remedy}"
-        )
+    require_memory(4 * values * (rows + 16), "The model", remedy)
 
 
 def _check_sort(sources: Sequence[Any], names: Sequence[str], are_shapes: bool, owner: str) -> None:
