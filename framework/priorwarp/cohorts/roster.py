@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from priorwarp.errors import InputError
 from priorwarp.files import meshes
+from priorwarp.files.images import is_dicom_folder
 from priorwarp.files.tables import read_table
 from priorwarp.files.text import located
 from priorwarp.regions.subjects import default_ids, group_name
@@ -70,13 +71,20 @@ def _from_files(sources: Sequence[Path], output: Path) -> list[Subject]:
     """Labels are paired with scans as for training. If all the files are labels, they are the subjects."""
     paths: list[Path] = []
     for source in sources:
+<<<<<<< ours
         if source.is_dir():
             found = [path for path in source.iterdir() if _is_scan(path.name)]
+=======
+        if source.is_dir() and not is_dicom_folder(source):
+            kinds = (*_SCANS, *meshes.SUFFIXES)
+            found = [path for path in source.iterdir() if path.name.lower().endswith(kinds) or path.is_dir()]
+>>>>>>> theirs
         else:
             found = [source] if source.exists() else list(map(Path, glob.glob(str(source), recursive=True)))  # noqa: PTH207
         # A pattern over all folders would find an earlier run's results.
         found = [path for path in found if not path.resolve().is_relative_to(output.resolve()) or path == source]
-        if not (found := [path for path in found if path.is_file() and not path.name.startswith(".")]):
+        found = [path for path in found if path.is_file() or is_dicom_folder(path)]
+        if not (found := [path for path in found if not path.name.startswith(".")]):
             raise InputError(f"{source}: no scan or mesh is there.")
         paths += sorted(found)
     try:

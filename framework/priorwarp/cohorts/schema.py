@@ -11,7 +11,7 @@ import pydantic
 
 from priorwarp.files.text import located
 from priorwarp.plugin.component import OneOrMore, Settings, reject
-from priorwarp.plugin.parameters import InputFile, base_folder
+from priorwarp.plugin.parameters import ImagePath, base_folder
 
 
 def is_cohort(description: Any) -> bool:
@@ -29,7 +29,7 @@ class CohortExperiment(Settings):
     """Everything that determines a cohort's results, and where the work runs. docs/cohorts.md describes each key."""
 
     subjects: OneOrMore[Annotated[Path, pydantic.PlainValidator(_source)]]
-    template: InputFile | None = None
+    template: ImagePath | None = None
     rounds: Annotated[int, pydantic.Field(ge=1, le=20)] = 2
     registration: dict[str, Any] = field(default_factory=dict)
     regions: bool | dict[str, Any] = True

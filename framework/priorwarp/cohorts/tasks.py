@@ -42,8 +42,13 @@ def settings_key(description: dict[str, Any]) -> str:
     for _, holder, key in list(leaves(description)):
         if isinstance(holder[key], Path):
             path = holder[key]
+<<<<<<< ours
             is_header = path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
             holder[key] = fingerprint(path, "itk") if is_header else file_digest(path)
+=======
+            is_header = path.is_dir() or path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
+            holder[key] = fingerprint(path, "itk") if is_header else hashlib.sha256(path.read_bytes()).hexdigest()
+>>>>>>> theirs
     return digest(description)
 
 
@@ -97,7 +102,7 @@ class Recipe:
 
 
 def survey(subject: Subject, header: str) -> str:
-    if subject.labels and not subject.labels.is_file():
+    if subject.labels and not subject.labels.exists():
         raise InputError(f"{subject.labels}: no such file.")
     return fingerprint(subject.path, header)
 

@@ -40,12 +40,19 @@ def _suffix(path: Path) -> str:
     return next((suffix for suffix in _SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
+def _is_series(folder: Path) -> bool:
+    """DICOM slices that lie among other images or meshes are 2-D scans, each by itself."""
+    return images.is_dicom_folder(folder) and all(_suffix(path) in ("", ".dcm") for path in folder.iterdir())
+
+
 def _within(folder: Path, depth: int) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
         if not path.is_dir():
             yield from [path] if _suffix(path) else []
+        elif _is_series(path):
+            yield path
         elif depth and read_summary(path) is None:
             yield from _within(path, depth - 1)
 
@@ -60,8 +67,9 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     """Each once, and by the name under which it was found: a link's target may have a meaningless one."""
     found: dict[Path, Path] = {}
     try:
-        for file in (file for path in paths for file in (_within(path, _DEPTH) if path.is_dir() else [path])):
-            found.setdefault(_identity(file), file)
+        for path in paths:
+            for file in _within(path, _DEPTH) if path.is_dir() and not _is_series(path) else [path]:
+                found.setdefault(_identity(file), file)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}.") from error
     return list(found.values())
