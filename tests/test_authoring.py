@@ -55,6 +55,7 @@ PAIR = "fixed: fixed.nii.gz\nmoving: moving.nii.gz\n"
     [
         ("fixed: fixed.nii.gz\nmoving: x.nii", "a 2-D registration"),
         (PAIR + "prior: {kernel: {type: sum, terms: [{type: polyaffine, regions: x.nii}]}}", "a 2-D registration"),
+        (PAIR + "start: v.nii", "a 2-D registration"),
         (PAIR + "prior: {mean: {file: v.nii}}", "a 2-D registration"),
         (PAIR + "likelihood: {type: landmarks, fixed: p.mrk.json, moving: p.mrk.json}", "a 2-D registration"),
         ("subjects: [fixed.nii.gz, x.nii]", "a cohort of 2 subjects"),
@@ -96,6 +97,7 @@ def test_every_example_and_a_runs_own_experiment_suit_the_schema(validator, slic
         (PAIR + "likelihood: [X]", "ssd", "sdd"),
         (PAIR + "likelihood: {X: 4}", "window", "widnow"),
         (PAIR + "likelihood: {type: X, bins: 16}", "mi", "ncc"),
+        (PAIR + "start: [a.mat, {file: b.mat, X: true}]", "invert", "inverse"),
         (PAIR + "alignment: X", "rigid", "rigd"),
         (PAIR + "prior: X", "none", "non"),
         (PAIR + "prior: {kernel: {type: sum, terms: [{type: gaussian, length_scale: X}]}}", "1", "-1"),

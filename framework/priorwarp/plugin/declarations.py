@@ -33,7 +33,7 @@ _WRITTEN_AS: list[tuple[Any, Any]] = [
     (PointsSource, Path),
     (ImageOrMesh, Path | Training),
     (ModelSource, Path | Training),
-    (Starts, OneOrMore[Path | StartFile] | None),
+    (Starts, Path | StartFile | list[Path | StartFile] | None),
     (Vectors, Vector | Path | FieldFile),
 ]
 """What a file may hold for the types that take more from Python."""

@@ -20,7 +20,7 @@ def _page(run: Run, images: Inputs, settings: PyramidSettings, spreads: np.ndarr
     levels = None if spreads is None else sections.spread_levels(spreads)
     spread = None if levels is None else sections.on_scale(run.kept().spread, levels)
     with run.started() as warp:
-        pyramid = pyramid_of(dict(images), settings, warp.device)
+        pyramid = pyramid_of(images, settings, warp.device)
         cuts = sections.sections(warp, pyramid, warp.device.asarray(warp.jacobian(pyramid.native)), spread)
     shown = {"sections": cuts, "levels": levels, "spread_colours": sections.SPREAD_COLOURS}
     return filled("glance", summary=run.summary, warnings=run.summary["warnings"], **shown)

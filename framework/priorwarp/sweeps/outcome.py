@@ -81,3 +81,4 @@ def write_sweep(folder: SweepFolder, done: Sweep) -> None:
         write_table(staged, {name: np.array(column, object) for name, column in done.table.items()})
     folder.write_text(REPORT, done._page())
     folder.write_text(SUMMARY, json.dumps(done.summary, indent=1, allow_nan=False) + "\n")
+    folder.end()

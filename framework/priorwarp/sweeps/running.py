@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from priorwarp import warning
-from priorwarp.cohorts.tasks import KEY, is_current, settings_key
+from priorwarp.cohorts.tasks import is_current, keyed, settings_key
 from priorwarp.errors import PriorwarpError
 from priorwarp.experiment.checking import check_sweep
 from priorwarp.experiment.inputs import input_files, leaves
@@ -41,8 +41,8 @@ def _registered(experiment: Experiment, output: Path | None, overwrite: bool, pr
     key = _key(experiment)
     folder = output / "runs" / key[:12]
     if is_new := overwrite or not is_current(folder, key):
-        run(experiment, folder, overwrite=True, progress=progress)
-        (folder / KEY).write_text(key, encoding="utf-8")
+        with keyed(folder, key):
+            run(experiment, folder, overwrite=True, progress=progress)
     return Run.open(folder), is_new
 
 
