@@ -71,14 +71,8 @@ def _from_files(sources: Sequence[Path], output: Path) -> list[Subject]:
     """Labels are paired with scans as for training. If all the files are labels, they are the subjects."""
     paths: list[Path] = []
     for source in sources:
-<<<<<<< ours
-        if source.is_dir():
-            found = [path for path in source.iterdir() if _is_scan(path.name)]
-=======
         if source.is_dir() and not is_dicom_folder(source):
-            kinds = (*_SCANS, *meshes.SUFFIXES)
-            found = [path for path in source.iterdir() if path.name.lower().endswith(kinds) or path.is_dir()]
->>>>>>> theirs
+            found = [path for path in source.iterdir() if _is_scan(path.name) or path.is_dir()]
         else:
             found = [source] if source.exists() else list(map(Path, glob.glob(str(source), recursive=True)))  # noqa: PTH207
         # A pattern over all folders would find an earlier run's results.

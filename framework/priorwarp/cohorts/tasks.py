@@ -42,13 +42,8 @@ def settings_key(description: dict[str, Any]) -> str:
     for _, holder, key in list(leaves(description)):
         if isinstance(holder[key], Path):
             path = holder[key]
-<<<<<<< ours
-            is_header = path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
-            holder[key] = fingerprint(path, "itk") if is_header else file_digest(path)
-=======
             is_header = path.is_dir() or path.suffix.lower() in (".mhd", ".nhdr", ".hdr")
-            holder[key] = fingerprint(path, "itk") if is_header else hashlib.sha256(path.read_bytes()).hexdigest()
->>>>>>> theirs
+            holder[key] = fingerprint(path, "itk") if is_header else file_digest(path)
     return digest(description)
 
 
