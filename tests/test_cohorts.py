@@ -148,9 +148,7 @@ def test_an_interrupted_rerun_keeps_the_last_results(cluster, table, tmp_path, m
             with pytest.raises(KeyboardInterrupt):
                 priorwarp.register_cohort(table, folder, registration={"likelihood": {"weight": weight}}, **keys)
     assert not (folder / "report.html").exists()
-    assert {
-        path.name: path.read_bytes() for path in (folder / "earlier/last-finished").iterdir()
-    }.items() >= before.items()
+    assert {name: (folder / "earlier/last-finished" / name).read_bytes() for name in before} == before
     priorwarp.register_cohort(table, folder, **keys)
     assert not (folder / "earlier").exists()
 
@@ -201,6 +199,7 @@ def test_a_folder_pairs_labels_with_their_scans(table):
     listed = read_roster([table], table.parent / "study")
     assert (listed[0].id, listed[0].group, listed[0].covariates) == ("000", "a", {"age": "60"})
     assert listed[1].folder_name == "%2E.%2F%3Cb%3E%3D1"
+    assert Subject("t\udceate", table).folder_name == "t%EAte"
 
 
 @pytest.mark.parametrize(
@@ -208,6 +207,7 @@ def test_a_folder_pairs_labels_with_their_scans(table):
     [
         ("img_01.nii seg_1.nii img_02.nii 3_mask.nii", {"img_01": "seg_1.nii", "img_02": None}),
         ("a_t1.nii a_GT.nrrd b_t1.nii b.seg.nrrd", {"a_t1": "a_GT.nrrd", "b_t1": "b.seg.nrrd"}),
+        ("a_roi.nii a_roi_seg.nii b_roi.nii", {"a_roi": "a_roi_seg.nii", "b_roi": None}),
         ("a_seg.nii b_seg.nii", {"a_seg": None, "b_seg": None}),
         ("a.ply b.ply", {"a": None, "b": None}),
     ],

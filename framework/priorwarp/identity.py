@@ -13,7 +13,7 @@ def digest(*parts: Any) -> str:
     found = hashlib.sha256(metadata.version("priorwarp").encode())
     for part in parts:
         if isinstance(part, np.ndarray):
-            found.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8))
+            found.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
             part = part.shape
         found.update(part if isinstance(part, bytes) else repr(part).encode())
     return found.hexdigest()

@@ -16,26 +16,27 @@ from priorwarp.warning import warn
 
 FORMAT, FORMAT_VERSION = "priorwarp-cohort", 1
 TABLE, LABELS = "results.csv", "labels.nii.gz"
-_RECORD, _EARLIER = ".cohort", "earlier"
-_LAST = "earlier/last-finished"
+_EARLIER, _LAST = "earlier", "earlier/last-finished"
 
 
 class CohortFolder:
     """Its `notes` are kept between runs."""
 
+    job = "cohort"
+
     def __init__(self, path: Path) -> None:
         """It must be new or empty, or a cohort's. Nothing is written yet."""
-        self.path = path
+        self.path, self._record = path, path / f".{self.job}"
         self.notes: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": {}}
         try:
-            if (path / _RECORD).is_file():
-                self.notes = json.loads((path / _RECORD).read_text(encoding="utf-8"))
+            if self._record.is_file():
+                self.notes = json.loads(self._record.read_text(encoding="utf-8"))
             elif path.exists() and any(not each.name.startswith(".") for each in path.iterdir()):
                 raise OutputError(
-                    f"{path} exists and holds files that are not a cohort's. Choose a new or empty folder."
+                    f"{path} exists and holds files that are not a {self.job}'s. Choose a new or empty folder."
                 )
         except (OSError, ValueError) as error:
-            raise OutputError(f"{path}: cannot be used as a cohort's folder ({error}).") from None
+            raise OutputError(f"{path}: cannot be used as a {self.job}'s folder ({error}).") from None
         if self.notes.get("format_version") != FORMAT_VERSION:
             raise OutputError(f"{path} is from a later priorwarp, which this one cannot continue. Upgrade it.")
 
@@ -44,11 +45,11 @@ class CohortFolder:
         for path in inputs:
             if any(path.resolve().is_relative_to(each) for each in own):
                 raise OutputError(
-                    f"{path} is an input, and the cohort writes there. Move it, or choose another folder."
+                    f"{path} is an input, and the {self.job} writes there. Move it, or choose another folder."
                 )
 
     def _save(self) -> None:
-        with staged_file(self.path / _RECORD, overwrite=True) as staged:
+        with staged_file(self._record, overwrite=True) as staged:
             staged.write_text(json.dumps(self.notes), encoding="utf-8")
 
     def note(self, name: str, value: Any) -> None:
@@ -62,7 +63,7 @@ class CohortFolder:
             self.retire(name)
 
     def retire(self, name: str) -> None:
-        """Keep a file of the last finished cohort, out of the way, until this one has finished too."""
+        """Keep a file of the last finished cohort, out of the way, until this one's `end`."""
         self._spare_changes(name)
         if (path := self.path / name).exists() and not (kept := self.path / _LAST / name).exists():
             self._move(path, kept)
@@ -87,7 +88,7 @@ class CohortFolder:
 
     def _spare_changes(self, name: str) -> None:
         if not (path := self.path / name).is_file() or file_digest(path) != self.notes["files"].get(name):
-            self.set_aside(path, "is not as the cohort wrote it")
+            self.set_aside(path, f"is not as the {self.job} wrote it")
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:

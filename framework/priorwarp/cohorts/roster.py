@@ -35,7 +35,8 @@ class Subject:
     @property
     def folder_name(self) -> str:
         """The id, with whatever a file system might mind written as %XX."""
-        return re.sub(r"^\.|[^\w .+-]|[ .]$", lambda found: quote(found[0], safe="").replace(".", "%2E"), self.id)
+        unsafe = re.compile(r"^\.|[^\w .+-]|[ .]$")
+        return unsafe.sub(lambda found: quote(found[0], "", errors="surrogateescape").replace(".", "%2E"), self.id)
 
 
 def _is_scan(name: str) -> bool:

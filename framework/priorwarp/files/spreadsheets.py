@@ -1,6 +1,7 @@
 """What spreadsheets do to a table of points: local ways to write numbers, and rows that sum it up."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ _SUMMARY = re.compile(
     r"|sd|std|st\.? ?dev\.?|standard deviation|min(imum)?|max(imum)?):?",
     re.IGNORECASE,
 )
-_STATISTICS = {
+_STATISTICS: dict[str, Callable[..., np.ndarray]] = {
     "sum": np.sum,
     "mean": np.mean,
     "median": np.median,

@@ -21,5 +21,5 @@ def read_text(path: Path) -> str:
 def located(folder: Path, name: str | os.PathLike[str]) -> Path:
     """The absolute path of a name typed relative to `folder`, perhaps with Windows' backslashes or macOS's accents."""
     typed = os.path.expanduser(name)  # noqa: PTH111
-    spellings = [typed, *(normalize(form, typed.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    spellings = [typed, *(normalize(form, typed.replace("\\", "/")) for form in ("NFC", "NFD", "NFKC"))]
     return (folder / next((each for each in spellings if os.path.lexists(folder / each)), typed)).absolute()

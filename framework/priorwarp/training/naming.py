@@ -75,8 +75,8 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
-    """Whether a file's name says that it marks a structure, and its other words. 7 and 007 are the same."""
+def _named(path: Path, root: str) -> tuple[int, tuple[str, ...]]:
+    """How many words of a file's name say that it marks a structure, and its other words. 7 and 007 are the same."""
     text = os.path.relpath(path, root)
     words = [
         word.lower()
@@ -84,7 +84,7 @@ def _named(path: Path, root: str) -> tuple[bool, tuple[str, ...]]:
     ]
     kept = [word for word in words if not _LABEL_WORD.fullmatch(word)]
     key = tuple(word.lstrip("0") or "0" for word in kept if not _OTHER_WORD.fullmatch(word))
-    return len(kept) < len(words), key
+    return len(words) - len(kept), key
 
 
 def _is_akin(image: tuple[str, ...], marks: tuple[str, ...]) -> bool:
@@ -103,9 +103,12 @@ def matched(
     root = os.path.commonpath([path.parent for path in files])
     pairs: dict[Path, Path | None] = {}
     pictures, marks, orphans = collections.defaultdict(list), {}, []
-    for path in files:
-        is_marks, key = _named(path, root)
-        if not is_marks and not (meshes_mark and _suffix(path) in meshes.SUFFIXES):
+    named = {path: _named(path, root) for path in files}
+    # Beside 1_roi_seg, 1_roi is an image.
+    counts = {count for count, _ in named.values()}
+    usual = min(counts) if len(counts) > 1 else 0
+    for path, (count, key) in named.items():
+        if count == usual and not (meshes_mark and _suffix(path) in meshes.SUFFIXES):
             pictures[key].append(path)
             pairs[path] = None
         elif path not in taken:
