@@ -20,6 +20,8 @@ from priorwarp.progress import Advance
 _WAIT = 60.0
 """Seconds for which a scheduler may be without a worker."""
 _LOCAL: dict[str, Any] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+"""Ctrl-C reaches the workers too, and each would print a traceback. The command stops them."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def started(scheduler: str | None, count: int | None, jobs: int, bytes_each: flo
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
+            preload=[_DEAF],
             silence_logs=logging.CRITICAL,
         )
         client = stack.enter_context(distributed.Client(stack.enter_context(cluster), set_as_default=False))
