@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _SUMMARY = re.compile(
     r"|sd|std|st\.? ?dev\.?|standard deviation|min(imum)?|max(imum)?):?",
     re.IGNORECASE,
 )
-_STATISTICS: dict[str, Callable[..., np.ndarray]] = {
+_STATISTICS: dict[str, Callable[..., Any]] = {
     "sum": np.sum,
     "mean": np.mean,
     "median": np.median,
