@@ -24,6 +24,7 @@ def make(folder, spacing=2.0):
         "fixed": (head(moved) + rng.normal(0, 2, shape)).astype(np.float32),
         "moving": (head(points) + rng.normal(0, 2, shape)).astype(np.float32),
         "hemispheres": (brain * np.where(moved[..., 0] > 0, 1, 2)).astype(np.uint8),
+        "moving_hemispheres": (in_brain(points) * np.where(points[..., 0] > 0, 1, 2)).astype(np.uint8),
     }
     for name, values in images.items():
         priorwarp.write_image(Image(values, grid.affine), folder / f"{name}.nii.gz", overwrite=True)

@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("regions", "segmentation")])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("regions", "segmentation", "sweep")])
 def test_it_recovers_the_map(folder, name):
     run = priorwarp.run(folder / f"{name}.yaml", overrides={"backend": StandIn()} if name == "gpu" else {})
     assert scenes.error(run, true_map, PROBES) < LIMITS.get(name, 1.2)
@@ -40,6 +40,12 @@ def test_it_recovers_the_map(folder, name):
 
 def test_the_parcellation_finds_its_quarters(folder):
     assert priorwarp.run(folder / "regions.yaml", overrides=["sampler.draws=4"]).summary["regions"] == 4
+
+
+def test_the_sweep_improves_on_the_pair_as_given(folder):
+    done = priorwarp.run(folder / "sweep.yaml", overrides=["likelihood.weight=1"])
+    assert min(done.table["dice"]) > 0.95 > 0.9 > done.summary["before"]["dice"]
+    assert max(done.table["mean_mm"]) < 1.5
 
 
 def test_the_brain_is_segmented(folder):

@@ -31,14 +31,17 @@ from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.plugin.parameters import holding, working_space
 from priorwarp.progress import Progress
 from priorwarp.regions.schema import RegionExperiment
+from priorwarp.report.glance import with_pictures
 from priorwarp.results.export import write_results, write_summary
 from priorwarp.results.folder import check_target, staged_folder
 from priorwarp.results.outcome import Outcome
 from priorwarp.results.stored import Run
+from priorwarp.sweeps.schema import SweepExperiment
 
 if TYPE_CHECKING:
     from priorwarp.cohorts.outcome import Cohort
     from priorwarp.regions.outcome import Parcellation
+    from priorwarp.sweeps.outcome import Sweep
 
 
 def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
@@ -114,7 +117,7 @@ def run(
     overrides: Overrides = (),
     overwrite: bool = False,
     progress: bool = False,
-) -> "Run | Parcellation | Cohort":
+) -> "Run | Parcellation | Cohort | Sweep":
     """Run an experiment: a YAML file, a mapping or an `Experiment`. `overrides` are as for `load_experiment`.
 
     With `output`, write the run folder there. A folder that holds an earlier run is refused unless `overwrite`.
@@ -131,6 +134,10 @@ def run(
         from priorwarp.regions.running import run_parcellation
 
         return run_parcellation(experiment, folder, overwrite, progress)
+    if isinstance(experiment, SweepExperiment):
+        from priorwarp.sweeps.running import run_sweep
+
+        return run_sweep(experiment, folder, overwrite, progress)
     if folder:
         check_target(folder, overwrite, input_files(experiment))
     with started(experiment) as (device, warnings):
@@ -144,7 +151,7 @@ def run(
                     write_summary(staged, done.summary)
                 if outcome.exploration and outcome.exploration.checkpoints:
                     outcome.exploration.checkpoints.remove()
-    return done
+    return done if folder else with_pictures(done, outcome)
 
 
 def register(

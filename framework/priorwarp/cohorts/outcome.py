@@ -10,6 +10,7 @@ from urllib.parse import quote
 from priorwarp.cohorts.doubts import Entry
 from priorwarp.cohorts.folder import FORMAT, FORMAT_VERSION, TABLE, CohortFolder
 from priorwarp.files.tables import text_cell
+from priorwarp.report.notebook import show
 from priorwarp.report.templates import filled
 from priorwarp.results.stored import REPORT, SUMMARY
 
@@ -26,6 +27,9 @@ _TITLES = {
 class Cohort:
     folder: Path
     summary: dict[str, Any]
+
+    def _repr_html_(self) -> str:
+        return show(self.folder)._repr_html_()
 
     @property
     def report(self) -> Path:

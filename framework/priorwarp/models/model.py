@@ -71,6 +71,11 @@ class StatisticalModel:
     def __repr__(self) -> str:
         return f"StatisticalModel({self.name}: {self.description})"
 
+    def _repr_html_(self) -> str:
+        from priorwarp.models.report import in_notebook
+
+        return in_notebook(self)
+
     @property
     def description(self) -> str:
         if isinstance(self.reference, Space):

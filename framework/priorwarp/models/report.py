@@ -17,6 +17,7 @@ from priorwarp.models.measures import DRAWS, ModelMeasures, measure_model
 from priorwarp.models.model import StatisticalModel
 from priorwarp.models.pictures import DEVIATIONS, mode_pictures
 from priorwarp.models.storage import read_model
+from priorwarp.report.notebook import framed
 from priorwarp.report.templates import filled
 
 _CHART = 300, 170
@@ -58,6 +59,10 @@ def _page(model: StatisticalModel, found: ModelMeasures, warnings: list[str], ta
         table=table,
         warnings=warnings,
     )
+
+
+def in_notebook(model: StatisticalModel) -> str:
+    return framed(_page(model, measure_model(model), [], ""))
 
 
 def _write_table(path: Path, found: ModelMeasures) -> None:

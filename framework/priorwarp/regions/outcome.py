@@ -3,6 +3,7 @@
 import csv
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from priorwarp.interfaces.regions import RegionEvaluator
 from priorwarp.regions.comparison import Comparison
 from priorwarp.regions.motions import Motions
 from priorwarp.regions.partitions import adjusted_rand
+from priorwarp.report.notebook import framed, show
 from priorwarp.results.stored import REPORT
 from priorwarp.sampling.chains import Chains
 from priorwarp.sampling.convergence import judged
@@ -40,9 +42,14 @@ class Parcellation:
     """A row for each subject in each region. Empty if the likelihood has no transforms."""
     summary: dict[str, Any]
     folder: Path | None = None
+    page: Callable[["Parcellation"], str] | None = None
+    """Draws the report of one that has no folder."""
 
     def __repr__(self) -> str:
         return f"Parcellation({len(self.table['region'])} regions, folder={self.folder})"
+
+    def _repr_html_(self) -> str | None:
+        return show(self.folder)._repr_html_() if self.folder else self.page and framed(self.page(self))
 
     @property
     def report(self) -> Path | None:

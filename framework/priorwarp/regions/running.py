@@ -1,7 +1,9 @@
 """Running a parcellation from its fields to its folder. `parcellate` only fills in an experiment."""
 
+import functools
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from priorwarp.errors import ExperimentError
 from priorwarp.experiment.inputs import input_files
-from priorwarp.experiment.loading import Overrides, load_experiment
+from priorwarp.experiment.loading import Overrides, load_experiment, to_yaml
 from priorwarp.files.fields import read_field
 from priorwarp.files.images import write_image
 from priorwarp.files.netcdf import write_draws
@@ -145,7 +147,10 @@ def run_parcellation(
                     tasks.seconds["total"] = round(time.perf_counter() - start, 3)
                     write_summary(staged, done.summary)
                 checkpoints.remove()
-    return done
+    if folder:
+        return done
+    text = to_yaml({key: experiment.describe()[key] for key in ("prior", "likelihood", "sampler")})
+    return replace(done, page=functools.partial(render, inputs=inputs, draws=chains.samples, experiment=text))
 
 
 def parcellate(
