@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from priorwarp.compute.linear import LinearMap
 from priorwarp.errors import InputError
 from priorwarp.factors.conditioned import ConditionedFactor
-from priorwarp.factors.expansion import expansion
+from priorwarp.factors.expansion import check_rank, expansion
 from priorwarp.factors.factor import Factor
 from priorwarp.factors.warped import PointMap
 from priorwarp.geometry.grid import Grid
@@ -75,6 +75,8 @@ class Process:
             # The back end keeps BLAS's threads from spinning over many small matrices.
             with started(device):
                 factor = kernel.factor(domain, tolerance)
+                if rank and factor.left_out != 0:
+                    check_rank(factor, rank)
                 # The leading modes are right only if the factor holds a good many more.
                 while rank and factor.size < 2 * rank and tolerance > 1e-8 and factor.left_out != 0:
                     factor = kernel.factor(domain, tolerance := tolerance / 30)

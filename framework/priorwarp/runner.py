@@ -13,6 +13,7 @@ import numpy as np
 from priorwarp import warning
 from priorwarp.cohorts.schema import CohortExperiment
 from priorwarp.errors import ExperimentError
+from priorwarp.experiment.footprint import check_footprint
 from priorwarp.experiment.inputs import input_files, pyramid_of, read_inputs
 from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import Overrides, Source, load_experiment, read_experiment, validated
@@ -102,6 +103,7 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path
     experiment, images, model = bound(experiment, device, tasks)
     if experiment.uncertainty:
         experiment = experiment.replace(sampler=suitable_sampler(model, experiment), uncertainty=True)
+    check_footprint(model, experiment.sampler)
     sampler, pose = experiment.sampler, aligned(model, images, rng, tasks)
     if not isinstance(sampler, PosteriorSampler):
         return Outcome(experiment, images, model, fit(model, pose, sampler, rng, tasks))

@@ -64,7 +64,10 @@ def finished(folder: CohortFolder, entries: list[Entry], notes: dict[str, Any], 
     covariates = list(rows[0]["covariates"])
     own = ["id", "status", "group", *figures, "notes", "folder"]
     header = [*own[:3], *(f"covariate_{name}" if name in own else name for name in covariates), *own[3:]]
-    with folder.writing(TABLE) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+    with (
+        folder.writing(TABLE) as staged,
+        staged.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         table = csv.writer(file)
         table.writerow(map(text_cell, header))
         for row in rows:

@@ -72,4 +72,11 @@ def write(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((lps[:dim, :dim] / spacing).ravel().tolist())
     image.SetOrigin(lps[:dim, 3].tolist())
-    sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(str(error).strip().splitlines()[-1].removeprefix("Reason: ")) from error
+    # The NRRD writer misses a failure of its last write. A whole gzip stream ends with its data's size.
+    is_nrrd = path.suffix.lower() == ".nrrd"
+    if is_nrrd and np.fromfile(path, "<u4", offset=path.stat().st_size - 4)[0] != data.nbytes % 2**32:
+        raise OSError("its end is missing, and the disk may be full")

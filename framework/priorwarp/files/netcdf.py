@@ -13,7 +13,9 @@ def write_draws(path: Path, groups: Mapping[str, Mapping[str, np.ndarray]]) -> N
     """Arrays are shaped (chain, draw, ...), except in the group "constant_data"."""
     import h5netcdf
 
-    with h5netcdf.File(path, "w") as file:
+    from priorwarp.files.trees import in_memory
+
+    with in_memory(path) as buffer, h5netcdf.File(buffer, "w") as file:
         for title, arrays in groups.items():
             group, leading = file.create_group(title), () if title == "constant_data" else ("chain", "draw")
             group.attrs.update(inference_library="priorwarp", inference_library_version=metadata.version("priorwarp"))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from priorwarp.errors import ExperimentError, InputError, nearest
 from priorwarp.files.images import read_image
+from priorwarp.files.text import located
 from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.points import Points
 from priorwarp.plugin.component import Settings, reject
@@ -47,7 +48,7 @@ def input_path(value: Any) -> Path:
     """An existing file or folder, relative to the experiment's own."""
     if not isinstance(value, str | os.PathLike) or not value:
         reject({(): f"expected the path of a file, found {value!r:.80}."})
-    path = (base_folder.get() / os.path.expanduser(value)).absolute()  # noqa: PTH111
+    path = located(base_folder.get(), value)
     if not os.path.isfile(path) and not os.path.isdir(path):  # noqa: PTH112, PTH113
         siblings = [file.name for file in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
         reject({(): f"there is no file {path}.{nearest(path.name, siblings, cutoff=0.7)}"})

@@ -13,4 +13,5 @@ def filled(template: str, **values: Any) -> str:
     environment.filters["times"] = lambda numbers: " × ".join(f"{n:.4g}" for n in numbers)
     environment.filters["short"] = lambda number: "none" if number is None else f"{float(f'{number:.3g}'):,g}"
     environment.tests["failure"] = lambda text: text.startswith(FAILED)
-    return environment.get_template(f"{template}.html.jinja").render(**values)
+    page = environment.get_template(f"{template}.html.jinja").render(**values)
+    return page.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
