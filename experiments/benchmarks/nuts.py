@@ -14,7 +14,7 @@ from priorwarp.compute.linear import linear_weights
 from priorwarp.inference.exploring import final_posterior
 from priorwarp.inference.fit import fit
 from priorwarp.progress import Progress
-from priorwarp.sampling import convergence
+from priorwarp.sampling import mixing
 from priorwarp.sampling.chains import Observation, run_chains
 
 PRIOR = {"kernel": {"type": "gaussian", "length_scale": 12, "amplitude": 3}, "rank": 512}
@@ -71,7 +71,7 @@ def processor_seconds():
 
 
 def row(name, draws, seconds, gradients):
-    found = convergence.measures(draws)
+    found = mixing.measures(draws)
     ess = found["ess_bulk"].min()
     print(f"| {name} | {seconds:.0f} | {gradients:.0f} | {found['rhat'].max():.3f} | {ess:.0f} | {ess / seconds:.3g} |")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import priorwarp
 from priorwarp.geometry.grid import transformed
-from priorwarp.sampling import convergence
+from priorwarp.sampling import mixing
 
 
 def scattered(image, where, count):
@@ -39,7 +39,7 @@ def hippocampus(cases):
         seconds, labels = time.perf_counter() - start, priorwarp.read_image(case["fixed_truth"])
         # Stored draws are shuffled along the chains, which take turns.
         stored = changes(run, scattered(labels, labels.data > 0, 64), 2400).reshape(600, 4, -1).swapaxes(0, 1)
-        inside = convergence.measures(stored[:, np.argsort(np.arange(600) * (5**0.5 - 1) / 2 % 1)])
+        inside = mixing.measures(stored[:, np.argsort(np.arange(600) * (5**0.5 - 1) / 2 % 1)])
         whole = run.summary["posterior"]["mixing"]["probes"]
         yield (
             f"hmc, {case['fixed'].name}, {run.summary['prior']['coefficients']:,} coefficients",

@@ -1,35 +1,17 @@
 """Whether chains can be trusted, by the rank-normalised R-hat and effective sample sizes of Vehtari et al. (2021)."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from priorwarp.interfaces.drawing import Arrays, PosteriorSampler
 from priorwarp.sampling.chains import Chains
+from priorwarp.sampling.mixing import measures
 from priorwarp.warning import warn
 
 MOST_RHAT = 1.05
 LEAST_ESS = 100
 FAILED = "Sampling FAILED to converge"
-
-
-def measures(values: np.ndarray) -> dict[str, np.ndarray]:
-    """For each entry of an array (chain, draw, ...). R-hat is NaN if there are too few draws, or if none differ."""
-    from arviz_stats.base import array_stats
-
-    if len(values) == 1:
-        half = values.shape[1] // 2
-        values = values[0, : 2 * half].reshape(2, half, *values.shape[2:])
-    values, axes = values.astype(float), {"chain_axis": 0, "draw_axis": 1}
-    if values.shape[1] < 4:
-        return dict.fromkeys(("rhat", "ess_bulk", "ess_tail"), np.full(values.shape[2:], math.nan))
-    with np.errstate(all="ignore"):
-        return {
-            "rhat": np.asarray(array_stats.rhat(values, **axes)),
-            "ess_bulk": np.asarray(array_stats.ess(values, method="bulk", **axes)),
-            "ess_tail": np.asarray(array_stats.ess(values, method="tail", prob=(0.05, 0.95), **axes)),
-        }
 
 
 def _worst(values: np.ndarray) -> dict[str, float | None]:
