@@ -73,6 +73,7 @@ class _AxisMatrix:
     def __init__(self, matrix: np.ndarray, device: Device) -> None:
         self.device = device
         self.rows, self.columns = matrix.shape
+        self.growth = self.rows / self.columns
         blocks = []
         for start in range(0, self.rows, _BLOCK) if matrix.size >= 2000 and device.is_host else ():
             used = np.flatnonzero(matrix[start : start + _BLOCK].any(axis=0))
@@ -116,8 +117,9 @@ class Separable(LinearMap):
             self._prepared[transposed] = [_AxisMatrix(m.T if transposed else m, self.device) for m in self.matrices]
         steps = list(enumerate(self._prepared[transposed], start=x.ndim - len(self.matrices)))
         # The last axis is the slowest to multiply along, so it gets the array at its smallest.
-        grows = math.prod(matrix.rows / matrix.columns for _, matrix in steps) > 1
-        for axis, matrix in reversed(steps) if grows else steps:
+        grows = math.prod(matrix.growth for _, matrix in steps) > 1
+        # An axis that nearly vanishes, as in a cut through a volume, goes before all the others.
+        for axis, matrix in sorted(steps[::-1] if grows else steps, key=lambda step: step[1].growth > 1 / 8):
             x = matrix.along(x, axis)
         return x
 
@@ -133,14 +135,28 @@ def mix(matrix: np.ndarray, vectors: Array, device: Device) -> Array:
     return _AxisMatrix(matrix, device).along(vectors, 0)
 
 
+def banded(columns: np.ndarray, weights: np.ndarray, length: int) -> np.ndarray:
+    """The matrix whose row i sums weights[i] at columns[i]. Its zeros, which fill a long axis, are not computed."""
+    matrix = np.zeros((len(columns), length))
+    np.add.at(matrix, (np.arange(len(columns))[:, None], columns), weights)
+    return matrix
+
+
+def _near(coordinates: np.ndarray, length: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each coordinate, a run of samples that holds all within `reach` of it, and their distances."""
+    width = min(math.floor(2 * reach) + 2, length)
+    columns = np.clip(np.floor(coordinates - reach).astype(int), 0, length - width)[:, None] + np.arange(width)
+    return columns, np.abs(coordinates[:, None] - columns)
+
+
 def linear_weights(coordinates: np.ndarray, length: int) -> np.ndarray:
     """The matrix that interpolates `length` samples linearly at index coordinates, and holds the end values beyond."""
-    clamped = np.clip(coordinates, 0, length - 1).round(9)
-    return np.maximum(0, 1 - np.abs(clamped[:, None] - np.arange(length)))
+    columns, distance = _near(np.clip(coordinates, 0, length - 1).round(9), length, 1)
+    return banded(columns, np.maximum(0, 1 - distance), length)
 
 
 def gaussian_weights(coordinates: np.ndarray, length: int, sigma: float) -> np.ndarray:
     """The matrix of Gaussian means of `length` samples about index coordinates, cut at three `sigma` and one sample."""
-    distance = np.abs(coordinates[:, None] - np.arange(length))
-    weights = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= max(3 * sigma, 1))
-    return weights / weights.sum(axis=1, keepdims=True)
+    columns, distance = _near(coordinates, length, reach := max(3 * sigma, 1))
+    weights = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= reach)
+    return banded(columns, weights / weights.sum(axis=1, keepdims=True), length)

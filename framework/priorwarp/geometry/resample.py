@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from priorwarp.compute.sampling import lattice
+from priorwarp.geometry.cubic import cubic_at
 from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
@@ -121,7 +122,10 @@ def values_at(values: np.ndarray, positions: Array, order: int, device: Device) 
     # A spline's filter would spread one NaN over the whole image. It spreads only as far as it does under order 1.
     is_known = np.isfinite(values)
     filled = values if is_known.all() else np.where(is_known, values, values[is_known].mean() if is_known.any() else 0)
-    result = _in_runs(_splined(filled, order), device.to_host(positions), values.dtype, device)
+    if order == 3:
+        result = device.to_host(cubic_at(device.asarray(filled), positions, device))
+    else:
+        result = _in_runs(_splined(filled, order), device.to_host(positions), values.dtype, device)
     return result if filled is values else result + values_at(np.where(is_known, 0, np.nan), positions, 1, device)
 
 
