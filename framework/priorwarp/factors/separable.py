@@ -39,7 +39,9 @@ def separable_factor(
         # An eigenvector's sign is arbitrary; fixing it makes θ mean the same on every machine.
         extension = vectors[:, :modes] * np.copysign(math.sqrt(count), vectors[0, :modes]) / values[:modes]
         basis = AxisBasis(
-            lambda x: correlation(x[:, None], nodes) @ extension, half_wavelengths(length * spacing, modes)
+            lambda x, n: correlation(x[:, None], nodes) @ extension[:, :n],
+            half_wavelengths(length * spacing, modes),
+            spacing * np.arange(length),
         )
         return basis, np.sqrt(values[:modes] / count), values.sum() / count
 

@@ -40,13 +40,17 @@ def _cosines(domain: Grid, density: Density, reach: float, bandwidth: float) -> 
             "coefficients on this image. Shorten it, make it smoother, or raise the prior's `tolerance`."
         )
 
-    def axis(width: float, count: float) -> tuple[AxisBasis, np.ndarray]:
+    def axis(width: float, count: float, length: int, spacing: float) -> tuple[AxisBasis, np.ndarray]:
         frequencies = np.arange(count) * math.pi / width
         norms = np.where(frequencies > 0, math.sqrt(2), 1)
-        lengths = half_wavelengths(width, int(count))
-        return AxisBasis(lambda x: norms * np.cos(np.outer(x + reach / 2, frequencies)), lengths), frequencies**2
+        basis = AxisBasis(
+            lambda x, n: norms[:n] * np.cos(np.outer(x + reach / 2, frequencies[:n])),
+            half_wavelengths(width, int(count)),
+            spacing * np.arange(length),
+        )
+        return basis, frequencies**2
 
-    bases, squares = zip(*map(axis, widths, modes), strict=True)
+    bases, squares = zip(*map(axis, widths, modes, domain.shape, domain.spacing), strict=True)
     weights = np.sqrt(density(functools.reduce(np.add.outer, squares)) / widths.prod())
     factor = TensorFactor(domain, bases, weights.astype(np.float32), np.eye(domain.dim))
     return replace(factor, left_out=domain.dim * _beyond(density, (modes - 0.5) * math.pi / widths))

@@ -19,9 +19,18 @@ from priorwarp.loops import Array
 class AxisBasis:
     """Functions of the distance along one axis of a domain, from its first node. They oscillate ever faster."""
 
-    evaluate: Callable[[np.ndarray], np.ndarray]
-    """From distances (n,) to values (n, modes). Each function has a mean square near 1."""
+    evaluate: Callable[[np.ndarray, int], np.ndarray]
+    """From distances (n,) and a number of modes to their values (n, modes). Each has a mean square near 1."""
     half_wavelengths: np.ndarray
+    nodes: np.ndarray
+    """The domain's, as distances."""
+
+    @functools.cached_property
+    def mean_squares(self) -> np.ndarray:
+        parts = (
+            self.evaluate(x, len(self.half_wavelengths)) for x in np.split(self.nodes, range(512, len(self.nodes), 512))
+        )
+        return (sum((part**2).sum(axis=0) for part in parts) / len(self.nodes)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +51,7 @@ class TensorFactor(Factor):
 
     def _matrices(self, grid: Grid) -> list[np.ndarray]:
         axes = zip(self.bases, grid.coordinates_in(self.domain), self.domain.spacing, self.weights.shape, strict=True)
-        return [basis.evaluate(index * spacing)[:, :modes] for basis, index, spacing, modes in axes]
+        return [basis.evaluate(index * spacing, modes) for basis, index, spacing, modes in axes]
 
     def _rows(self, points: np.ndarray, domain: Grid) -> list[np.ndarray]:
         return list(map(np.matmul, axis_weights(domain, points), self._matrices(domain)))
@@ -53,7 +62,7 @@ class TensorFactor(Factor):
         return weighted if is_plain else Chain(weighted, Mixing(self.mixing, device))
 
     def variances(self) -> np.ndarray:
-        squares = [(matrix**2).mean(axis=0).astype(np.float32) for matrix in self._matrices(self.domain)]
+        squares = [basis.mean_squares[:modes] for basis, modes in zip(self.bases, self.weights.shape, strict=True)]
         gains = (self.mixing**2).sum(axis=0).astype(np.float32)
         return np.outer(gains, self.weights**2 * functools.reduce(np.multiply.outer, squares)).ravel()
 

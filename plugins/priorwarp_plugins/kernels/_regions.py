@@ -9,6 +9,16 @@ from priorwarp import Grid, Image, InputError, check_placed
 MOST_LABELS = 256
 
 
+def _blurred(values: np.ndarray, inner: tuple[slice, ...], outer: tuple[slice, ...], sigmas: np.ndarray) -> np.ndarray:
+    """Values on the inner box, blurred on to the outer one. As matrix products, a wide blur costs no more."""
+    from scipy.ndimage import gaussian_filter
+
+    for part, whole, sigma in zip(inner, outer, sigmas, strict=True):
+        placed = np.eye(whole.stop - whole.start, part.stop - part.start, whole.start - part.start)
+        values = np.tensordot(values, gaussian_filter(placed, (sigma, 0), mode="nearest", truncate=3), (0, 1))
+    return values.astype(np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Share:
     """`values` lie on `box` of the image's `grid`, and are zero elsewhere on it."""
@@ -21,20 +31,16 @@ class Share:
     @classmethod
     def of(cls, squares: np.ndarray, image: Image, blend: float) -> "Share":
         """`squares` is boolean for a hard region."""
-        from scipy.ndimage import find_objects, gaussian_filter
-
         check_placed(image.space, image.name)
-        grid = image.space.grid
-        sigma = blend / grid.spacing
-        [tight] = find_objects((squares > 0).view(np.uint8))
-        box = tuple(
-            slice(max(s.start - n, 0), s.stop + n) for s, n in zip(tight, 3 * sigma.astype(int) + 4, strict=True)
+        grid, used, axes = image.space.grid, squares.astype(bool, copy=False), set(range(squares.ndim))
+        sigmas = blend / grid.spacing
+        spans = (np.flatnonzero(used.any(axis=tuple(axes - {axis}))) for axis in sorted(axes))
+        tight = tuple(slice(span[0], span[-1] + 1) for span in spans)
+        margins = zip(tight, 3 * sigmas.astype(int) + 4, grid.shape, strict=True)
+        box = tuple(slice(max(s.start - n, 0), min(s.stop + n, length)) for s, n, length in margins)
+        return cls(
+            grid, box, _blurred(squares[tight], tight, box, sigmas) if blend else squares[box].copy(), image.name
         )
-        values = squares[box]
-        smooth = (
-            gaussian_filter(values, sigma, output=np.float32, mode="nearest", truncate=3) if blend else values.copy()
-        )
-        return cls(grid, box, smooth, image.name)
 
     def at(self, points: np.ndarray, holds_edge: bool) -> np.ndarray:
         from scipy.ndimage import map_coordinates

@@ -27,18 +27,22 @@ class _Blend:
 
     def at(self, points: np.ndarray) -> Any:
         """Sparse (n, regions): linear between the voxels, and the edge's beyond them."""
-        from scipy.sparse import diags_array
+        from scipy.sparse import csr_array
 
         if points.shape[1] != self.grid.dim:
             raise InputError(f"{self.name} is {self.grid.dim}-D, and is being used in {points.shape[1]}-D.")
         last = np.subtract(self.grid.shape, 1)
         index = np.clip(self.grid.to_index(points), 0, last)
-        low = np.minimum(index.astype(int), last - 1)
-        return sum(
-            diags_array((1 - np.abs(index - low - corner)).prod(axis=1))
-            @ self.weights[np.ravel_multi_index(tuple((low + corner).T), self.grid.shape)]
-            for corner in np.ndindex((2,) * self.grid.dim)
-        )
+        low = np.minimum(index.astype(int), last - 1).astype(np.int32)
+        shares, voxels, fractions = np.ones((len(low), 1)), np.zeros((len(low), 1), np.int32), (index - low).T
+        for first, fraction, length in zip(low.T, fractions, self.grid.shape, strict=True):
+            shares = np.hstack([shares * (1 - fraction)[:, None], shares * fraction[:, None]])
+            voxels = voxels * length + first[:, None]
+            voxels = np.hstack([voxels, voxels + 1])
+        starts = np.arange(0, shares.size + 1, shares.shape[1], np.int32)
+        corners = csr_array((shares.ravel(), voxels.ravel(), starts), (len(low), self.grid.size))
+        corners.eliminate_zeros()
+        return corners @ self.weights
 
 
 class Polyaffine(Kernel):
@@ -67,14 +71,15 @@ class Polyaffine(Kernel):
         indices = ndimage.value_indices(image.values.astype(int), ignore_value=0)
         places = [grid.to_world(np.transpose(indices[label])) for label in labels]
         radii = np.array([np.sqrt(each.var(axis=0).sum() + (grid.spacing**2).sum() / 12) for each in places])
-        nearest = ndimage.distance_transform_edt(image.values == 0, grid.spacing, False, True)
-        filled, numbers, columns = image.values[*nearest], np.arange(grid.size).reshape(grid.shape), []
+        filled, numbers, columns = image.values, np.arange(grid.size, dtype=np.int32).reshape(grid.shape), []
+        if not filled.all():
+            filled = filled[*ndimage.distance_transform_edt(filled == 0, grid.spacing, False, True)]
         for label in labels:
             share = Share.of(filled == label, image, radii.mean() / 5 if self.blend is None else self.blend)
             kept = share.values > _FAINT * share.values.max()
             columns.append((share.values[kept] - _FAINT * share.values.max(), numbers[share.box][kept]))
         values, rows = map(np.concatenate, zip(*columns, strict=True))
-        starts = np.cumsum([0, *(len(column) for column, _ in columns)])
+        starts = np.cumsum([0, *(len(column) for column, _ in columns)], dtype=np.int32 if len(rows) < 2**31 else int)
         weights = sparse.csc_array((values / np.bincount(rows, values)[rows], rows, starts), (grid.size, len(labels)))
         return _Blend(grid, weights.tocsr(), np.array([each.mean(axis=0) for each in places]), radii, image.name)
 
@@ -86,12 +91,13 @@ class Polyaffine(Kernel):
         """Sparse (n, regions × (dim + 1)). Each component of the field is these times white noise of its own."""
         from scipy import sparse
 
-        weights = self._blend.at(points).tocoo()
-        offsets = self.deformation * (points[weights.row] - self._blend.centres[weights.col])
-        values = weights.data[:, None] * np.column_stack([offsets, np.full(len(offsets), self.shift)])
-        size = values.shape[1]
-        where = weights.row.repeat(size), (size * weights.col[:, None] + np.arange(size, dtype=np.int32)).ravel()
-        return sparse.csr_array((values.ravel(), where), (len(points), size * weights.shape[1]))
+        weights, size = self._blend.at(points), points.shape[1] + 1
+        spreads, regions = np.array([self.deformation] * (size - 1) + [self.shift]), weights.indices
+        values = (np.pad(points, ((0, 0), (0, 1)), constant_values=1) * spreads).repeat(np.diff(weights.indptr), axis=0)
+        values -= (np.pad(self._blend.centres, ((0, 0), (0, 1))) * spreads).take(regions, axis=0)
+        values *= weights.data[:, None]
+        blocks = values[:, None], regions, weights.indptr
+        return sparse.bsr_array(blocks, (len(points), size * weights.shape[1])).tocsr()
 
     def covariance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (self.modes(x) @ self.modes(y).T).toarray()
