@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +22,13 @@ _LINE, _DIFFERENT = (255, 214, 64), (235, 50, 50)
 _CHAIN_COLOURS = ((255, 214, 64), (80, 220, 255), (255, 120, 220), (120, 255, 130))
 
 
-def _on(cut: Cut, values: np.ndarray, grid: Grid, order: int = 0) -> np.ndarray:
+def _reader(cut: Cut, grid: Grid, order: int = 0) -> Callable[[np.ndarray], np.ndarray]:
+    """From values on a grid to their picture."""
     from scipy.ndimage import map_coordinates
 
     points = cut.grid.points()
-    found = map_coordinates(values, np.moveaxis(grid.to_index(points), -1, 0), order=order, mode="nearest")
-    return cut.flat(found * grid.contains(points))
+    indices, inside = np.moveaxis(grid.to_index(points), -1, 0).copy(), grid.contains(points)
+    return lambda values: cut.flat(map_coordinates(values, indices, order=order, mode="nearest") * inside)
 
 
 def _backdrop(inputs: Inputs) -> tuple[np.ndarray, Grid]:
@@ -62,25 +64,25 @@ def _lines(labels: np.ndarray) -> np.ndarray:
 
 def _sections(done: Parcellation, inputs: Inputs, draws: list[np.ndarray]) -> list[Section]:
     grid, chains, count = inputs.space.grid, len(done.counts), done.summary["regions"]
-    backdrop, found = _backdrop(inputs), []
+    (backdrop, backdrop_grid), found = _backdrop(inputs), []
     colours = np.random.default_rng(0).uniform(30, 255, (count + 1, 3))
     is_different = np.isin(np.arange(count + 1), (done.summary["groups"] or {}).get("differing_regions", ()))
     shown = sorted(range(min(_FRAMES, len(draws))), key=lambda number: number % chains)
     maps = [(1 + number % chains % len(_CHAIN_COLOURS), inputs.image(draws[number] + 1).values) for number in shown]
     inside = np.argwhere(inputs.cohort.mask)
     for cut in planes(inputs.space, inside[np.square(inside - inside.mean(axis=0)).sum(axis=1).argmin()]):
-        grey, labels = _on(cut, *backdrop, order=1)[..., None], _on(cut, done.regions.values, grid)
-
+        read = _reader(cut, grid)
+        grey, labels = _reader(cut, backdrop_grid, 1)(backdrop)[..., None], read(done.regions.values)
         pictures = {
             "regions": _tinted(grey, colours[labels], 0.4 * (labels > 0)) * ~_lines(labels)[..., None],
-            "boundary": _tinted(0.7 * grey, _LINE, 0.85 * _on(cut, done.boundary.values, grid) ** 2),
+            "boundary": _tinted(0.7 * grey, _LINE, 0.85 * read(done.boundary.values) ** 2),
             "under_draws": 0.8 * grey[..., 0],
         }
         if done.summary["groups"]:
             pictures["groups"] = _tinted(grey, _DIFFERENT, 0.5 * is_different[labels])
             pictures["groups"][_lines(labels)] = _LINE
         section = cut.section(pictures)
-        frames = [colour * _lines(_on(cut, values, grid)) for colour, values in maps]
+        frames = [colour * _lines(read(values)) for colour, values in maps]
         found.append(replace(section, pictures=section.pictures | {"draws": _animation(frames)}))
     return found
 
