@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from priorwarp.compute.sampling import lattice
-from priorwarp.geometry.cubic import cubic_at
 from priorwarp.geometry.grid import Grid
+from priorwarp.geometry.splines import spline_at
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, inline, lift, real
 from priorwarp.trilinear import locate, value, vector_at
@@ -92,21 +92,6 @@ def _voted(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return sample
 
 
-def _splined(values: np.ndarray, order: int) -> Callable[[np.ndarray], np.ndarray]:
-    from scipy import ndimage
-
-    coefficients = ndimage.spline_filter(values, order, np.float32, "mirror")
-
-    def sample(positions: np.ndarray) -> np.ndarray:
-        result, inside = np.zeros(positions.shape[1], np.float32), _inside(positions, values.shape)
-        result[inside] = ndimage.map_coordinates(
-            coefficients, positions[:, inside], None, order, "mirror", prefilter=False
-        )
-        return result
-
-    return sample
-
-
 def labels_at(values: np.ndarray, positions: Array, order: int, device: Device) -> np.ndarray:
     """In their own dtype, at index positions (dim, ...): the nearest voxel's, or for order 1 by vote. Zero outside."""
     return _in_runs((_voted if order else _nearest)(values), device.to_host(positions), values.dtype, device)
@@ -122,10 +107,7 @@ def values_at(values: np.ndarray, positions: Array, order: int, device: Device) 
     # A spline's filter would spread one NaN over the whole image. It spreads only as far as it does under order 1.
     is_known = np.isfinite(values)
     filled = values if is_known.all() else np.where(is_known, values, values[is_known].mean() if is_known.any() else 0)
-    if order == 3:
-        result = device.to_host(cubic_at(device.asarray(filled), positions, device))
-    else:
-        result = _in_runs(_splined(filled, order), device.to_host(positions), values.dtype, device)
+    result = device.to_host(spline_at(device.asarray(filled), positions, order, device))
     return result if filled is values else result + values_at(np.where(is_known, 0, np.nan), positions, 1, device)
 
 

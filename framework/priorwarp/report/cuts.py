@@ -13,6 +13,7 @@ from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.layer import Layer
 from priorwarp.inference.pyramid import Pyramid
+from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array
 
 PIXELS = {2: 480, 3: 320}
@@ -74,12 +75,16 @@ class Cut:
         moved = warp.device.to_host(warp.on(self.grid, self.grid.inverse))
         return np.stack([self.flat(moved[axis]) + 0.5 for axis in reversed(self.axes)], axis=-1)
 
+    def _at(self, values: Array, positions: Array, device: Device) -> np.ndarray:
+        return self.flat(device.to_host(linear_at(values, positions, device)))
+
     def through(self, warp: Warp, grid: Grid, values: Array) -> np.ndarray:
-        return self.flat(warp.device.to_host(linear_at(values, warp.on(self.grid, grid.inverse), warp.device)))
+        return self._at(values, warp.on(self.grid, grid.inverse), warp.device)
 
     def shown(self, warp: Warp, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
         """A layer's values, and how far each pixel has data."""
-        return self.through(warp, layer.grid, layer.values), self.through(warp, layer.grid, layer.present)
+        positions = warp.on(self.grid, layer.grid.inverse)
+        return self._at(layer.values, positions, warp.device), self._at(layer.present, positions, warp.device)
 
 
 def grid_lines(cut: Cut, deformation: Warp) -> str:
