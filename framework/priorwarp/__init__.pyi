@@ -61,6 +61,7 @@ from .inference.pyramid import Scales as Scales
 from .inference.residuals import Residuals as Residuals
 from .inference.search import quick_length as quick_length
 from .inference.stage import Stage as Stage
+from .inference.survey import Survey as Survey
 from .interfaces.backend import Backend as Backend
 from .interfaces.backend import Device as Device
 from .interfaces.drawing import Arrays as Arrays

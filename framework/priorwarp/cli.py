@@ -73,6 +73,7 @@ def _unused(name: str) -> Path:
 def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
     """Register two synthetic heads whose true map is known."""
     result = priorwarp.demo(output or _unused("priorwarp-demo"), overwrite=overwrite, progress=progress)
+    click.echo(f"Verdict: {result.run.verdict}")
     click.echo(
         f"Mean error against the true map: {result.error_before:.2f} mm before, {result.error_after:.2f} mm after."
     )
@@ -83,7 +84,7 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @click.argument("fixed", type=_PATH)
 @click.argument("moving", type=_PATH)
 @click.option("-o", "--output", type=_PATH, required=True, help="The run folder.")
-@click.option("--likelihood", metavar="NAME", help="ncc (the default), mi for different contrasts, ssd, or a plugin's.")
+@click.option("--likelihood", metavar="NAME", help="ncc (the default, for any contrasts), mi, ssd, or a plugin's.")
 @click.option("--fixed-mask", type=_PATH, help="Use the fixed image only where this is non-zero.")
 @click.option("--moving-mask", type=_PATH, help="The same for the moving image.")
 @click.option("--fixed-landmarks", type=_PATH, help="Points on the fixed image, to match as well as the intensities.")
@@ -101,10 +102,13 @@ def demo(progress: bool, output: Path | None, overwrite: bool) -> None:
 @shared.threads
 @_set
 @_overwrite
+@shared.strict
 @click.pass_obj
-def register(progress: bool, **options: Any) -> None:
+def register(progress: bool, strict: bool, **options: Any) -> None:
     """Register two images or meshes, 2-D or 3-D, with the default experiment."""
-    conclude(priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None}))
+    done = priorwarp.register(progress=progress, **{key: v for key, v in options.items() if v is not None})
+    conclude(done)
+    shared.insist(strict, done)
 
 
 @commands.command()
@@ -113,8 +117,9 @@ def register(progress: bool, **options: Any) -> None:
 @_uncertainty
 @_set
 @_overwrite
+@shared.strict
 @click.pass_obj
-def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool, **options: Any) -> None:
+def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool, strict: bool, **options: Any) -> None:
     """Run an experiment from a YAML file."""
     options["overrides"] += ("uncertainty=true",) * bool(uncertainty)
     done = priorwarp.run(experiment, output or f"{experiment.stem}-run", progress=progress, **options)
@@ -126,6 +131,7 @@ def run(progress: bool, experiment: Path, output: Path | None, uncertainty: bool
         sweeps.conclude(done)
     else:
         cohorts.conclude(done)
+    shared.insist(strict, done)
 
 
 @commands.command("check-backend")

@@ -27,6 +27,7 @@ from priorwarp.inference.exploring import explore
 from priorwarp.inference.fit import fit
 from priorwarp.inference.model import Model
 from priorwarp.inference.pyramid import Pyramid
+from priorwarp.inference.survey import Survey
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.plugin.parameters import holding, working_space
@@ -98,6 +99,18 @@ def aligned(model: Model, images: dict[str, Image], rng: np.random.Generator, ta
     return pose
 
 
+def learnt(experiment: Experiment, model: Model, pose: np.ndarray, tasks: Progress) -> tuple[Experiment, Model]:
+    """With what a pair of images says about the prior and the likelihoods."""
+    if experiment.prior is None or not experiment.prior.learns or not model.compares_intensities:
+        return experiment, model
+    with tasks.task("Learning"), holding(working_space, model.pyramid.spaces[0]):
+        prior = experiment.prior.learnt(survey := Survey(model, pose))
+        likelihoods = tuple(each.learnt(survey.contrasts_differ) for each in experiment.likelihood)
+        taught = Model(model.pyramid, model.freedom, prior, model.transform, likelihoods)
+        taught.start, taught.survey = model.start, survey.figures
+    return experiment.replace(prior=prior, likelihood=likelihoods), taught
+
+
 def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path | None) -> Outcome:
     rng = np.random.default_rng(experiment.seed)
     experiment, images, model = bound(experiment, device, tasks)
@@ -105,6 +118,7 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path
         experiment = experiment.replace(sampler=suitable_sampler(model, experiment), uncertainty=True)
     check_footprint(model, experiment.sampler)
     sampler, pose = experiment.sampler, aligned(model, images, rng, tasks)
+    experiment, model = learnt(experiment, model, pose, tasks)
     if not isinstance(sampler, PosteriorSampler):
         return Outcome(experiment, images, model, fit(model, pose, sampler, rng, tasks))
     mode = fit(model, pose, sampler.optimiser, rng, tasks)

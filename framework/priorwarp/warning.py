@@ -10,6 +10,10 @@ log = logging.getLogger("priorwarp")
 _collected: ContextVar[list[str]] = ContextVar("warnings")
 
 
+class Doubt(str):
+    """A warning that makes a run's verdict doubtful."""
+
+
 def warn(text: str, *, is_logged: bool = True) -> None:
     """Without `is_logged` it is only kept, for one that has been seen already."""
     collected = _collected.get([])

@@ -34,10 +34,13 @@ def conclude(done: "Cohort") -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler's.  [default: work on this machine]")
 @click.option("--workers", type=click.IntRange(min=1), help="How many on this machine.  [default: one for each core]")
 @options.overrides
+@options.strict
 @click.pass_obj
-def cohort(progress: bool, **given: Any) -> None:
+def cohort(progress: bool, strict: bool, **given: Any) -> None:
     """Register many subjects to one template, and find the regions that move as one.
 
     SUBJECTS is a CSV table, or folders, patterns and files. Run again, it does only what is missing or has changed.
     """
-    conclude(priorwarp.register_cohort(progress=progress, **{key: v for key, v in given.items() if v is not None}))
+    done = priorwarp.register_cohort(progress=progress, **{key: v for key, v in given.items() if v is not None})
+    conclude(done)
+    options.insist(strict, done)

@@ -39,7 +39,8 @@ class Entry:
 
     def note(self, summary: dict[str, Any]) -> None:
         found, surface = summary["diagnostics"], summary["surface"]
-        self.doubts, self.figures = list(summary["warnings"]), {"deformation_mm": found["deformation_mm"]["rms"]}
+        self.doubts = list(dict.fromkeys([*summary.get("reasons", ()), *summary["warnings"]]))
+        self.figures = {"deformation_mm": found["deformation_mm"]["rms"]}
         self.figures["size"] = float(np.linalg.det(summary["pose_ras"]))
         if surface is None:
             self.figures["correlation"] = abs(found["correlation"]["after"] or 0.0)

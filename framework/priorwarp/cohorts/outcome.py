@@ -41,6 +41,12 @@ class Cohort:
         return {row["id"]: self.folder / row["folder"] for row in self.summary["subjects"] if row["status"] != "failed"}
 
     @property
+    def verdict(self) -> str:
+        """The worst of the subjects' statuses."""
+        statuses = {row["status"] for row in self.summary["subjects"]}
+        return next((name for name in ("failed", "doubtful") if name in statuses), "good")
+
+    @property
     def failures(self) -> dict[str, str]:
         return {row["id"]: row["error"] for row in self.summary["subjects"] if row["status"] == "failed"}
 

@@ -25,7 +25,7 @@ from priorwarp.inference.sources import Sources, size_of
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 TURNS_TRIED = 6
 """How many of the search's best turns are refined."""
@@ -158,7 +158,7 @@ def _of_meshes(model: Model, expected: Warp, pins: Pins | None) -> np.ndarray:
     if (degrees := turn_in_degrees(pose)) > TURNED:
         is_flip = len(pose) == 4 and turn_in_degrees(np.diag([-1, -1, 1, 1]) @ pose) < 20
         hint = "One may be RAS and the other LPS." if is_flip else "See the report."
-        warn(f"The surfaces match best when turned by {degrees:.0f}°. {hint}")
+        warn(Doubt(f"The surfaces match best when turned by {degrees:.0f}°. {hint}"))
     return pose
 
 
@@ -193,7 +193,12 @@ def align(model: Model, rng: np.random.Generator, whole: Pyramid | None) -> np.n
         start = pins.shifted(start) if pins else start
     if not model.start and (degrees := turn_in_degrees(start)) > TURNED:
         what = "landmarks" if pins and pins.fixes_the_turn else "images"
-        warn(f"The {what} match best when turned by {degrees:.0f}° from the headers' orientation. See the report.")
+        warn(
+            Doubt(
+                f"The {what} match best when turned by {degrees:.0f}° from the headers' orientation. "
+                "Is one upside down, or is its header wrong?"
+            )
+        )
     levels = [level for level in range(pyramid.coarsest, 0, -1) if pyramid.layers(level)[0].grid.size <= LARGEST]
     pose = aligner.refine(start, [pyramid.coarsest, *levels], likelihoods, model.freedom, 20, pins)
     return pose if likelihoods else model.likeliest_pose(pose)

@@ -13,7 +13,8 @@ from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.chain import check_start
-from priorwarp.inference.fit import Fit, settled
+from priorwarp.inference.climb import Fit
+from priorwarp.inference.fit import settled
 from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior

@@ -11,7 +11,7 @@ from priorwarp.inference.pose import TURNED, PoseModel, turn_in_degrees
 from priorwarp.inference.posterior import Posterior
 from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.sampler import Sampler
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 _ROUNDS = ((3, 8, 4), (1, 8, 1))
 """The level, the iterations, and how many starts go on."""
@@ -35,5 +35,7 @@ def located(model: Model, likelihood: Likelihood, expected: Warp, rng: np.random
         scored = sorted((refined(pose, level, steps) for pose in poses), key=lambda found: found[0])
         poses = [pose for _, pose in scored[:survivors]]
     if (degrees := turn_in_degrees(poses[0])) > TURNED:
-        warn(f"The model fits best when turned by {degrees:.0f}° from how its training scans lay. See the report.")
+        warn(
+            Doubt(f"The model fits best when turned by {degrees:.0f}° from how its training scans lay. See the report.")
+        )
     return poses[0]

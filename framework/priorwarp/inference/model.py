@@ -39,6 +39,8 @@ class Model:
 
     start: "Start | None" = None
     """The map to begin from, if the experiment gives one."""
+    survey: dict[str, Any] | None = None
+    """What was learnt from the pair, if the components were."""
 
     def __init__(
         self,
@@ -81,6 +83,11 @@ class Model:
     @property
     def reads_images(self) -> bool:
         return any(likelihood.needs_moving for likelihood in self.likelihoods)
+
+    @property
+    def compares_intensities(self) -> bool:
+        is_on_surfaces = self.pyramid.sources.has_mesh or any(each.reads_meshes for each in self.likelihoods)
+        return self.reads_images and not is_on_surfaces
 
     @property
     def segmenter(self) -> Likelihood | None:

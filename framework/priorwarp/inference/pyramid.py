@@ -26,6 +26,8 @@ class PyramidSettings(Settings):
     """The finest level's voxel size in mm. By default, the fixed image's, unless both images are oversampled."""
     control_step: Annotated[float, pydantic.Field(ge=1)] = 2.0
     """The distance between the field's nodes, in voxels of each level."""
+    search: bool = True
+    """Whether block matching may propose a rival to the coarse levels' estimate."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,10 @@ class Pyramid:
             self._last_shrunk = fixed.shrunk(spacing), moving.shrunk(spacing)
             self._layers.append((self._last_shrunk[0], moving.blurred(spacing)))
         return self._layers[level]
+
+    def coarse_level(self, voxels: int) -> int:
+        """The finest with no more voxels, or else the coarsest. It is level 0 only if there is no other."""
+        return next((n for n in range(1, self.coarsest) if self.layers(n)[0].grid.size <= voxels), self.coarsest)
 
     def control(self, level: int) -> Grid:
         """A grid that covers the fixed image and at least a node more. Its nodes lie on the image's voxel centres."""

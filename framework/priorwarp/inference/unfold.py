@@ -14,7 +14,7 @@ from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.transform import Transform
 from priorwarp.loops import Array
 
-LEAST = (0.02, 0.05, 0.1, 0.2)
+LEAST = (0.005, 0.02, 0.05, 0.1, 0.2)
 """The smallest determinant allowed at a cell's corner. A cell can fold within, and then the next bound is tried."""
 
 
@@ -35,10 +35,10 @@ def unfolded(
         nodes, moves = xp.stack(folded), displacement[:, *folded]
         paths = device.asarray(xp.concatenate([nodes + share * moves for share in np.linspace(0, 1, 6)], axis=1))
         marks = Sampling(shape, paths, device).adjoint(xp.ones((1, paths.shape[1]), dtype=np.float32))
-        # The blur widens until it succeeds. In the limit it leaves a constant velocity, which cannot fold.
-        sigma = 0.8 * 1.25**attempt
+        # The blur widens, ever faster, until it succeeds. In the limit it leaves a constant, which cannot fold.
+        sigma = 0.6 * 1.02 ** (attempt**2)
         blur = Separable([gaussian_weights(np.arange(n), n, sigma) for n in shape], device)
-        share = xp.minimum(blur.apply(marks)[0] * (2 * sigma) ** len(shape), 1)
+        share = xp.minimum(blur.apply(marks)[0] * (2 * sigma) ** len(shape) * 0.4 * 1.3**attempt, 1)
         change = blur.apply(velocity)
         change -= velocity
         velocity = device.elementwise(xp.add, velocity, device.elementwise(xp.multiply, change, share, out=change))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -94,6 +94,10 @@ class Likelihood(Component):
     @abstractmethod
     def bind(self, stage: "Stage") -> Evaluator:
         """Fix whatever depends on the current estimate, such as the noise and the overlap, for one stage."""
+
+    def learnt(self, contrasts_differ: bool) -> Self:
+        """A copy whose open parameters suit the pair. It is asked only if the prior learns too."""
+        return self
 
     def starts(self, stage: "Stage") -> list[np.ndarray]:
         """If it `segments`: rigid poses, as homogeneous matrices, that the core refines and judges by its density."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.interfaces.backend import Device
 from priorwarp.loops import Array
 from priorwarp.plugin.component import Component
+
+if TYPE_CHECKING:
+    from priorwarp.inference.survey import Survey
 
 Position = dict[str, Array]
 """A flat array for each named block, such as "coefficients" and "pose". Continuous blocks are whitened."""
@@ -67,6 +70,14 @@ class Prior(Component):
     def is_velocity(self) -> bool | None:
         """Whether its fields must be taken as velocities, or as displacements. None if either will do."""
         return None
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    def learnt(self, survey: "Survey") -> Self:
+        """If it `learns`: a copy that suits a pair of aligned images, and has nothing left to learn."""
+        raise NotImplementedError
 
     @abstractmethod
     def bind(self, domain: Grid, device: Device) -> Distribution:

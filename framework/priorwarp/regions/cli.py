@@ -16,6 +16,7 @@ _PATH = click.Path()
 def conclude(done: "Parcellation") -> None:
     posterior, groups = done.summary["posterior"], done.summary["groups"]
     low, high = posterior["region_count"]["interval_95"]
+    click.echo(f"Verdict: {done.verdict}")
     click.echo(f"Regions: {done.summary['regions']}. 95% of the draws have from {low} to {high}.")
     agreement = posterior["chain_agreement"]
     click.echo(
@@ -40,10 +41,12 @@ def conclude(done: "Parcellation") -> None:
 @options.threads
 @options.overrides
 @options.overwrite
+@options.strict
 @click.pass_obj
-def parcellate(progress: bool, **given: Any) -> None:
+def parcellate(progress: bool, strict: bool, **given: Any) -> None:
     """Find the regions that move as one across a cohort.
 
     Each FIELD is one subject's, on a template that they share: a file, or the folder of a run.
     """
-    conclude(priorwarp.parcellate(progress=bool(progress), **given))
+    conclude(done := priorwarp.parcellate(progress=bool(progress), **given))
+    options.insist(strict, done)

@@ -52,6 +52,11 @@ class Parcellation:
         return show(self.folder)._repr_html_() if self.folder else self.page and framed(self.page(self))
 
     @property
+    def verdict(self) -> str:
+        """good if the chains converged, or else doubtful."""
+        return "good" if self.summary["posterior"]["converged"] else "doubtful"
+
+    @property
     def report(self) -> Path | None:
         return self.folder / REPORT if self.folder else None
 

@@ -35,6 +35,7 @@ from priorwarp.results.stored import REPORT, stamp
 from priorwarp.runner import started
 from priorwarp.sampling.chains import Chains, Observation, run_chains
 from priorwarp.sampling.checkpoints import Checkpoints
+from priorwarp.warning import Doubt
 
 _KEPT = 16
 """Draws of each chain, for the summary partition and the animation."""
@@ -140,7 +141,8 @@ def run_parcellation(
         target, chains = _sampled(experiment, inputs, device, tasks, checkpoints)
         with tasks.task("Finishing"):
             done = _summarised(experiment, inputs, target, chains, folder)
-            done.summary.update(warnings=warnings, seconds=tasks.seconds)
+            doubts = [text for text in warnings if isinstance(text, Doubt)]
+            done.summary.update(verdict=done.verdict, reasons=doubts, warnings=warnings, seconds=tasks.seconds)
             if folder and checkpoints:
                 with staged_folder(folder, overwrite) as staged:
                     _write(staged, done, experiment, inputs, chains)

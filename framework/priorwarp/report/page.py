@@ -18,7 +18,7 @@ def render(run: Run, outcome: Outcome, experiment: str) -> str:
         "report",
         **common_values(run, experiment),
         found=run.summary["diagnostics"],
-        sections=sections.sections(warp, outcome.model.pyramid, outcome.fit.jacobian, spread),
+        sections=sections.sections(warp, outcome.model.pyramid, outcome.fit.jacobian, spread, outcome.verdict.mismatch),
         levels=levels,
         spread_colours=sections.SPREAD_COLOURS,
         traces=explored and traces(explored.chains),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.loops import Array
@@ -44,8 +45,10 @@ def _jacobian_picture(determinants: np.ndarray, grey: np.ndarray) -> np.ndarray:
     return rgb
 
 
-def sections(warp: Warp, pyramid: Pyramid, jacobian: Array, spread: np.ndarray | None) -> list[Section]:
-    """`spread` is on the control grid, as places among its colours."""
+def sections(
+    warp: Warp, pyramid: Pyramid, jacobian: Array, spread: np.ndarray | None, mismatch: tuple[Grid, Array] | None = None
+) -> list[Section]:
+    """`spread` is on the control grid, as places among its colours. `mismatch` runs from 0 to 1."""
     (fixed, moving), grid, device = pyramid.originals, pyramid.native, warp.device
     still, aligned = (Warp.of_pose(pose, grid, device) for pose in (np.eye(grid.dim + 1), warp.pose))
     deformation, found = Warp(still.pose, warp.control, warp.displacement, device), []
@@ -71,6 +74,9 @@ def sections(warp: Warp, pyramid: Pyramid, jacobian: Array, spread: np.ndarray |
             "under_grid": 0.7 * (greys["aligned"] if pyramid.spaces[1] else target),
             "jacobian": _jacobian_picture(determinants, target),
         }
+        if mismatch:
+            share = np.clip(1.2 * cut.through(still, *mismatch) - 0.2, 0, 0.7)[..., None]
+            pictures["mismatch"] = (1 - share) * target[..., None] + share * [255, 30, 30]
         if spread is not None:
             places = cut.through(still, warp.control, device.asarray(spread))
             pictures["uncertainty"] = 0.65 * coloured(places, SPREAD_COLOURS) + 0.35 * target[..., None]

@@ -13,7 +13,7 @@ from priorwarp.geometry.warp import Warp
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.stage import NoOverlapError, Stage
 from priorwarp.loops import Array
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 _PROBES = 200_000
 
@@ -62,7 +62,7 @@ def diagnose(warp: Warp, pyramid: Pyramid, jacobian: Array) -> dict[str, Any]:
     similarity = {name: _similarity(pyramid.stage(level, estimate)) for name, estimate in stages.items()}
     folded = int((~(jacobian > 0)).sum())
     if folded:
-        warn(f"The map folds in {folded} voxel(s), where it has no inverse. The velocity transform avoids that.")
+        warn(Doubt(f"The map folds in {folded} voxel(s), where it has no inverse. The velocity transform avoids that."))
     return {
         "correlation": {name: values[0] for name, values in similarity.items()},
         "overlap": similarity["after"][1],
@@ -88,9 +88,11 @@ def landmark_misses(warp: Warp, pairs: Pairs) -> dict[str, Any]:
     if (doubtful := np.flatnonzero(far | (scores > 5) & (misses["after"] > warp.control.spacing.min() / 2))).size:
         worst = doubtful[misses["aligned"][doubtful].argmax()]
         warn(
-            f"{doubtful.size} landmark pair(s) disagree with the rest of the data. '{pairs.labels[worst]}' is "
-            f"{misses['aligned'][worst]:.3g} mm from its partner after the pose, and {misses['after'][worst]:.3g} mm "
-            "at the end. Check how they were placed and paired, and their `noise`."
+            Doubt(
+                f"{doubtful.size} landmark pair(s) disagree with the rest of the data. '{pairs.labels[worst]}' is "
+                f"{misses['aligned'][worst]:.3g} mm from its partner after the pose, and {misses['after'][worst]:.3g} mm "
+                "at the end. Check how they were placed and paired, and their `noise`."
+            )
         )
     return {
         "mean_mm": {name: float(values.mean()) for name, values in misses.items()},

@@ -11,12 +11,13 @@ from priorwarp.experiment.inputs import Inputs
 from priorwarp.experiment.schema import Experiment
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
+from priorwarp.inference.climb import Fit
 from priorwarp.inference.exploring import Exploration
-from priorwarp.inference.fit import Fit
 from priorwarp.inference.model import Model
 from priorwarp.interfaces.drawing import PosteriorSampler
 from priorwarp.results.diagnostics import diagnose, landmark_misses
 from priorwarp.results.stored import Run, stamp
+from priorwarp.results.verdict import Verdict, verdict_on
 from priorwarp.sampling.convergence import judged
 
 if TYPE_CHECKING:
@@ -46,6 +47,10 @@ class Outcome:
 
         return fitted_surface(self.model, self.fit.warp.on_host(), self.exploration)
 
+    @functools.cached_property
+    def verdict(self) -> Verdict:
+        return verdict_on(self.model, self.fit, self.surface[1] if self.surface else None)
+
     def _posterior(self) -> dict[str, Any] | None:
         if self.exploration is None:
             return None
@@ -69,7 +74,10 @@ class Outcome:
             **notes,
             "posterior": posterior,
             "diagnostics": diagnose(warp, self.model.pyramid, self.fit.jacobian)
-            | {"unfolded_nodes": self.fit.unfolded_nodes},
+            | {"unfolded_nodes": self.fit.unfolded_nodes}
+            | self.verdict.figures,
+            "learnt": self.model.survey,
+            "search": self.fit.search,
             "prior": self.model.prior and self.model.prior_figures(),
             "landmarks": pairs and landmark_misses(warp, pairs),
             "surface": self.surface and self.surface[1],
@@ -78,6 +86,7 @@ class Outcome:
             "pose_ras": (moving.frame @ pose @ np.linalg.inv(fixed.frame)).tolist(),
             "levels": self.fit.levels,
         }
+        summary = self.verdict.summary(notes["warnings"]) | summary
         displacement = warp.device.to_host(warp.displacement).copy()
         draws = self.exploration.draws if self.exploration else None
         return Run(fixed, moving, warp.pose, warp.control, displacement, summary, folder, draws)

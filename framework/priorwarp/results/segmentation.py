@@ -10,7 +10,7 @@ from priorwarp.geometry.surface import Surface
 from priorwarp.geometry.warp import Warp
 from priorwarp.results.draws import Draws
 from priorwarp.results.fitted import FittedSurface
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 MOST_DRAWS = 128
 """That go into the probability."""
@@ -33,7 +33,11 @@ def segmented(shown: FittedSurface, surface: Surface, image: Image, warp: Warp, 
         return enclosed(surface, drawn.on(surface.points, space.grid.inverse), space)
 
     if (share := space.grid.contains(warp.to_moving(surface.points)) @ surface.shares) < 0.9:
-        warn(f"{1 - share:.0%} of the fitted surface lies outside {image.name}. Does that show the whole structure?")
+        warn(
+            Doubt(
+                f"{1 - share:.0%} of the fitted surface lies outside {image.name}. Does that show the whole structure?"
+            )
+        )
     shown = replace(shown, image=image, labels=Image(inside(0.0).astype(np.uint8), image.affine, "the labels"))
     if draws is None:
         return shown

@@ -80,6 +80,11 @@ class Run:
         return self.page and framed(self.page(self))
 
     @property
+    def verdict(self) -> str | None:
+        """good, doubtful or failed, with its "reasons" in the summary. None if the folder holds none."""
+        return self.summary.get("verdict")
+
+    @property
     def report(self) -> Path | None:
         return self.folder / REPORT if self.folder else None
 

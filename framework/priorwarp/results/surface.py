@@ -16,7 +16,7 @@ from priorwarp.inference.exploring import Exploration
 from priorwarp.inference.model import Model
 from priorwarp.results.fitted import FittedSurface
 from priorwarp.results.segmentation import segmented, volume
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 _MEASURED = {"before": 500, "aligned": 500, "after": 30_000}
 """The most vertices of each surface at which distances are measured."""
@@ -43,7 +43,7 @@ def _flipped(fixed: Surface, aligned: np.ndarray, fitted: np.ndarray) -> int:
     before, after = (fixed.normals(fixed.device.asarray((p - p[0]).T)) for p in (aligned, fitted))
     count = int(((before * after).sum(axis=0) < 0).sum())
     if count > MOST_FLIPPED * len(fixed.cells) and fixed.points.shape[1] == 3:
-        warn(f"The fit turns {count} of {len(fixed.cells)} triangles over. The velocity transform avoids folds.")
+        warn(Doubt(f"The fit turns {count} of {len(fixed.cells)} triangles over. The velocity transform avoids folds."))
     return count
 
 
@@ -63,7 +63,7 @@ def fitted_surface(model: Model, warp: Warp, explored: Exploration | None) -> tu
     figures: dict[str, Any] = dict.fromkeys(("mean_mm", "hausdorff_mm", "matched", "volume_mm3"))
     figures["flipped"] = _flipped(fixed, places["aligned"], places["after"])
     if (stretch := np.linalg.cond(warp.pose[:-1, :-1])) > MOST_STRETCH:
-        warn(f"The pose stretches the mesh {stretch:.2g} times more one way than another. Is a part extra?")
+        warn(Doubt(f"The pose stretches the mesh {stretch:.2g} times more one way than another. Is a part extra?"))
     shown = FittedSurface(fixed.mesh, aligned, fitted, None, None, spread)
     if sources.given[1] is None:
         return shown, figures

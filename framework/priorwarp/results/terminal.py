@@ -23,7 +23,17 @@ def _account(posterior: dict[str, Any]) -> None:
         click.echo(f"Converged: R-hat at most {max(each['rhat'] for each in figures):.3f}, ESS at least {ess:.0f}.")
 
 
+def _verdict(summary: dict[str, Any]) -> None:
+    colour = {"good": "green", "doubtful": "yellow", "failed": "red"}[summary["verdict"]]
+    click.secho(f"Verdict: {summary['verdict']}", fg=colour, bold=True)
+    for text in summary["reasons"] + summary["notes"]:
+        click.echo(f"  {text}")
+    if places := ["({:g}, {:g}, {:g})".format(*place["ras_mm"]) for place in summary["places"]]:
+        click.echo(f"  The images disagree around {', '.join(places)}, in RAS mm.")
+
+
 def conclude(run: "Run") -> None:
+    _verdict(run.summary)
     found, prior, landmarks = (run.summary[key] for key in ("diagnostics", "prior", "landmarks"))
     if prior and (share := prior["variance_left_out"]) is not None:
         click.echo(f"Prior: {prior['coefficients']:,} coefficients, which leave out {share:.1%} of its variance.")

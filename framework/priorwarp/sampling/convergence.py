@@ -7,7 +7,7 @@ import numpy as np
 from priorwarp.interfaces.drawing import Arrays, PosteriorSampler
 from priorwarp.sampling.chains import Chains
 from priorwarp.sampling.mixing import measures
-from priorwarp.warning import warn
+from priorwarp.warning import Doubt, warn
 
 MOST_RHAT = 1.05
 LEAST_ESS = 100
@@ -51,7 +51,7 @@ def judged(sampler: PosteriorSampler, chains: Chains) -> dict[str, Any]:
     problems = (_mixing_problems(figures) if figures else []) + sampler.problems(chains.statistics)
     if problems:
         advice = f"Do not rely on the error bars. {sampler.remedy}".strip()
-        warn(f"{FAILED}: {'; '.join(problems)}. {advice}")
+        warn(Doubt(f"{FAILED}: {'; '.join(problems)}. {advice}"))
     return {
         "sampler": sampler.type_name,
         "converged": not problems,

@@ -1,7 +1,10 @@
 """The Gaussian that approximates a posterior: its centre, and draws from it that never form its precision."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.prior import Position
 from priorwarp.interfaces.sampler import Information, Target
 from priorwarp.loops import Array
@@ -29,6 +32,35 @@ def polished(target: Target, metric: Metric, position: Position) -> Position:
     return position
 
 
+def conjugate_gradients(
+    times: Callable[[Array], Array],
+    eased: Callable[[Array], Array],
+    residual: Array,
+    enough: float,
+    iterations: int,
+    device: Device,
+) -> tuple[Array, int, float]:
+    """Solve (I + H) x = residual, which is overwritten. `times` is H, and `eased` the preconditioner.
+
+    Returns x, the iterations, and the residual's squared size, which ends them once it is `enough`.
+    """
+    solution, direction, count = device.zeros(residual.shape), eased(residual), 0
+    size = device.dot(residual, direction)
+    while count < iterations and size > enough:
+        product = times(direction)
+        product += direction
+        length = size / device.dot(direction, product)
+        solution += length * direction
+        product *= length
+        residual -= product
+        step = eased(residual)
+        size, before = device.dot(residual, step), size
+        direction *= size / before
+        direction += step
+        count += 1
+    return solution, count, size
+
+
 def gaussian_draw(
     information: Information, metric: Metric, rng: np.random.Generator, tolerance: float, iterations: int
 ) -> tuple[Array, int, float]:
@@ -39,22 +71,14 @@ def gaussian_draw(
     if metric.is_exact:
         return metric.coloured(metric.white(rng)), 0, 0.0
     layout, device, power = metric.layout, metric.layout.device, metric.power
-    residual = metric.white(rng) + power**0.5 * layout.flat(information.draw(rng))
-    solution, direction = device.zeros((layout.size,)), metric.solved(residual)
-    # Entries that the data ignore are solved at once. However many they are, they must not flatter the residual.
-    first, size = max(layout.size - device.total(1 / metric.diagonal()), 1), device.dot(residual, direction)
-    count = 0
-    while count < iterations and size > tolerance**2 * first:
+
+    def times(direction: Array) -> Array:
         product = layout.flat(information.apply(layout.split(direction)))
         product *= power
-        product += direction
-        length = size / device.dot(direction, product)
-        solution += length * direction
-        product *= length
-        residual -= product
-        eased = metric.solved(residual)
-        size, before = device.dot(residual, eased), size
-        direction *= size / before
-        direction += eased
-        count += 1
+        return product
+
+    noise = metric.white(rng) + power**0.5 * layout.flat(information.draw(rng))
+    # Entries that the data ignore are solved at once. However many they are, they must not flatter the residual.
+    first = max(layout.size - device.total(1 / metric.diagonal()), 1)
+    solution, count, size = conjugate_gradients(times, metric.solved, noise, tolerance**2 * first, iterations, device)
     return solution, count, (size / first) ** 0.5

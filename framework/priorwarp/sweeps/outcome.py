@@ -57,6 +57,12 @@ class Sweep:
         return swept | {name: [row.get(name) for row in rows] for name in [*names, "error", "folder"]}
 
     @property
+    def verdict(self) -> str:
+        """The worst of the combinations'."""
+        found = set(self.table.get("verdict", ())) | ({"failed"} if self.failures else set())
+        return next((name for name in ("failed", "doubtful") if name in found), "good")
+
+    @property
     def failures(self) -> dict[str, str]:
         return {name_of(row["values"]): row["error"] for row in self.summary["rows"] if row["error"]}
 

@@ -15,8 +15,9 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.geometry.resample import linear_at
+from priorwarp.inference.climb import Fit
 from priorwarp.inference.exploring import final_posterior
-from priorwarp.inference.fit import Fit, fit
+from priorwarp.inference.fit import fit
 from priorwarp.interfaces.backend import Backend
 from priorwarp.interfaces.sampler import Sampler
 from priorwarp.progress import Progress

@@ -1,6 +1,6 @@
 import itertools
 import math
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
@@ -10,10 +10,12 @@ from priorwarp.loops import Array, Channels, Loop, Real, Volume, Whole, box, lif
 
 FLOOR = 1e-4
 """Added to a window's fixed variance, in units of the image's squared range, so that flat windows count for little."""
-LOCAL_TRUST, GLOBAL_TRUST = 0.25, 0.99
+LOCAL_TRUST, SAME_TRUST, GLOBAL_TRUST = 0.25, 0.8, 0.99
 """γ in the formula of `NCC`."""
 GLOBAL_SHARE = 0.25
 """What a voxel counts for in the global window. At full weight the map fits the noise."""
+NOISE_FLOOR = 2.5
+"""Where the contrast is known, the floor is at least this many times the variance of the noise."""
 
 
 class NCC(Likelihood):
@@ -27,11 +29,24 @@ class NCC(Likelihood):
     provides: ClassVar[frozenset[str]] = frozenset({"gradient", "curvature"})
     is_portable: ClassVar[bool] = True
 
-    window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] = 6
-    """The window's width in voxels of each level, or "global" for one window over the whole image."""
+    window: Annotated[int, pydantic.Field(ge=2)] | Literal["global"] | None = None
+    """The window's width in voxels of each level, or "global" for one window over the whole image. By default 6, or 4
+    for different contrasts, where a straight line holds over less."""
+    contrast: Literal["same", "different"] | None = None
+    """Whether the images show tissues alike. It is learnt if the prior is. Once it is known, windows that are flat
+    beside the noise count for less, and with the same contrast, close matches count for more."""
+
+    def learnt(self, contrasts_differ: bool) -> Self:
+        return self.replace(contrast=self.contrast or ("different" if contrasts_differ else "same"))
 
     def bind(self, stage: Stage) -> Evaluator:
-        return _Correlation(stage, self.window)
+        if self.window == "global":
+            return _Correlation(stage, self.window, GLOBAL_TRUST, GLOBAL_SHARE)
+        width = self.window or (4 if self.contrast == "different" else 6)
+        found = _Correlation(stage, width, SAME_TRUST if self.contrast == "same" else LOCAL_TRUST, 1.0)
+        if self.contrast:
+            found.allow_for_noise()
+        return found
 
 
 def _windows(length: int, width: int | str) -> np.ndarray:
@@ -80,12 +95,12 @@ def _derivative(
 
 
 class _Correlation(IntensityEvaluator):
-    def __init__(self, stage: Stage, width: int | str) -> None:
+    def __init__(self, stage: Stage, width: int | str, trust: float, share: float) -> None:
         device, xp, values = stage.device, stage.device.xp, stage.fixed.values
-        self.trust = GLOBAL_TRUST if width == "global" else LOCAL_TRUST
+        self.trust = trust
         matrices = [_windows(n, width) for n in values.shape]
         everywhere = Separable(matrices, device)
-        overlap = stage.overlap * GLOBAL_SHARE if width == "global" else stage.overlap
+        overlap = stage.overlap * share
         weighted, count = overlap * values, everywhere.apply(overlap)
         mean = everywhere.apply(weighted) / xp.maximum(count, 1e-6)
         variance = everywhere.apply(weighted * values) / xp.maximum(count, 1e-6) - mean**2
@@ -99,6 +114,13 @@ class _Correlation(IntensityEvaluator):
         spread = xp.abs(variance[kept])
         # The warped variance gets a lower bound instead. Under an added floor, a map would gain by drawing in contrast.
         self.statistics = xp.stack([count[kept], mean[kept], spread + FLOOR, xp.minimum(0.02 * spread, FLOOR) + 1e-6])
+
+    def allow_for_noise(self) -> None:
+        """The noise is the lower quartile of what the windows leave unexplained as the stage begins."""
+        variance = self.statistics[2]
+        left = (variance * (1 - self._fits(self.warped())[-1]))[self.statistics[0] > 0]
+        if left.size:
+            variance += max(NOISE_FLOOR * float(self.device.xp.quantile(left, 0.25)) - FLOOR, 0)
 
     def _launch(self, loop: Loop, *arrays: Array) -> None:
         self.device.launch(loop, box(self.grid.shape), *(lift(array, self.grid.dim) for array in arrays))
@@ -125,13 +147,18 @@ class _Correlation(IntensityEvaluator):
         self._launch(_derivative, self.fixed, warped, self.weight, self.windows.adjoint(sums), derivative)
         return score, derivative
 
-    def score_curvature(self, warped: Array) -> Curvature:
+    def _fits(self, warped: Array) -> tuple[Array, Array, Array, Array]:
+        """Each window's warped mean, its variance without and with the bound, and its squared correlation."""
         xp = self.device.xp
         n, mean_f, variance_f, floor = self.statistics
         mean, square, product = self._sums(warped) / xp.maximum(n, 1e-6)
         spread = xp.abs(square - mean**2)
         variance = xp.maximum(spread, floor)
-        squared = xp.minimum((product - mean * mean_f) ** 2 / (variance * variance_f), 1)
+        return mean, spread, variance, xp.minimum((product - mean * mean_f) ** 2 / (variance * variance_f), 1)
+
+    def score_curvature(self, warped: Array) -> Curvature:
+        xp, n = self.device.xp, self.statistics[0]
+        mean, spread, variance, squared = self._fits(warped)
         precision = (n > 0) * squared / ((1 - self.trust * squared) * variance)
         statistics = xp.maximum(n, 1e-6), mean, variance, variance - spread, precision
         return _WindowCurvature(self.windows, self.weight, warped, statistics)
