@@ -30,6 +30,7 @@ def suitable_sampler(model: Model, experiment: Experiment) -> Sampler:
     is_small &= model.pyramid.layers(0)[0].grid.size <= MOST_VOXELS
     name = "mh" if "gradient" not in provided else "hmc" if is_small or "curvature" not in provided else "laplace"
     description: dict[str, Any] = {"type": name} | ({} if given == Sampler.build("map") else {"optimiser": given})
+    description["calibrated"] = model.compares_intensities
     description |= experiment.uncertainty if isinstance(experiment.uncertainty, dict) else {}
     try:
         return Sampler.build(description)

@@ -55,9 +55,7 @@ class Climb:
         model, pyramid, prior = self.model, self.model.pyramid, self.model.prior
         stage, field_model, start = replace(pyramid.stage(level, last.warp), slack=slack), None, {}
         if prior:
-            control = pyramid.control(level)
-            factor, kept = prior.factor.coarsened(control.spacing) if level else (prior.factor, slice(None))
-            field_model = FieldModel(replace(prior, factor=factor), model.transform, control)
+            field_model, kept = model.field_on(level)
             start["coefficients"] = (
                 last.coefficients[kept] if last.levels else self._first(field_model, last.warp, slack)
             )

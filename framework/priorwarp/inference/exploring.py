@@ -1,7 +1,7 @@
 """From the mode to draws: the posterior on the finest level, and what is noted of each draw."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,13 +12,15 @@ from priorwarp.compute.sampling import interpolation
 from priorwarp.geometry.grid import homogeneous, transformed
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
+from priorwarp.inference.allowance import Allowance, drawing_level
 from priorwarp.inference.chain import check_start
 from priorwarp.inference.climb import Fit
 from priorwarp.inference.fit import settled
 from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
-from priorwarp.inference.posterior import FieldModel, Posterior
+from priorwarp.inference.posterior import Posterior
 from priorwarp.interfaces.drawing import LinearDraw, PosteriorSampler
+from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import Position
 from priorwarp.interfaces.sampler import State
 from priorwarp.loops import Array
@@ -42,20 +44,38 @@ class Exploration:
     vertex_spread: np.ndarray | None
     """For a mesh, the standard deviation of each vertex's position, in mm."""
     checkpoints: Checkpoints | None
+    allowed: np.ndarray | None = None
+    """The probes' standard deviations, if they have allowances that a Markov chain's record leaves out."""
 
     def probe_spreads(self) -> np.ndarray:
+        if self.allowed is not None:
+            return self.allowed
         return np.sqrt(self.chains.recorded["probes"].var(axis=(0, 1), ddof=1).sum(axis=-1))
 
 
-def final_posterior(model: Model, fit: Fit, frees_noise: bool = True) -> tuple[Posterior, Position]:
-    """With the overlap and the noise's prior taken at the fit, and the fit as a position."""
-    pyramid, stage = model.pyramid, model.pyramid.stage(0, fit.warp)
+def final_posterior(
+    model: Model, fit: Fit, frees_noise: bool = True, level: int = 0, power: float = 1.0
+) -> tuple[Posterior, Position]:
+    """With the overlap and the noise's prior taken at the fit, and the fit as a position.
+
+    The likelihoods that compare the images are raised to `power`.
+    """
+    pyramid, stage, field, mode = model.pyramid, model.pyramid.stage(level, fit.warp), None, {}
     pose = PoseModel(fit.warp.pose, pyramid.region, model.freedom)
-    field = FieldModel(model.prior, model.transform, model.domain) if model.prior else None
-    posterior = Posterior(stage, model.likelihoods, pose, field, frees_noise)
+    if model.prior:
+        field, kept = model.field_on(level)
+        mode["coefficients"] = fit.coefficients[kept]
+
+    def tempered(likelihoods: Sequence[Likelihood]) -> list[Likelihood]:
+        return [
+            each.replace(weight=each.weight * power) if power != 1 and each.needs_moving else each
+            for each in likelihoods
+        ]
+
+    posterior = Posterior(stage, tempered(model.likelihoods), pose, field, frees_noise)
     if (guides := model.guides("curvature", fit.warp)) != list(model.likelihoods):
-        posterior.guide = Posterior(stage, guides, pose, field)
-    return posterior, posterior.origin() | ({"coefficients": fit.coefficients} if field else {})
+        posterior.guide = Posterior(stage, tempered(guides), pose, field)
+    return posterior, posterior.origin() | mode
 
 
 def _probes(model: Model) -> np.ndarray:
@@ -70,7 +90,8 @@ def _probes(model: Model) -> np.ndarray:
 class _Observer:
     """A draw is noted as its change from the mode at the nodes: in the moving space, with `unit` mm as the unit."""
 
-    def __init__(self, model: Model, posterior: Posterior, mode: Position, is_markov: bool) -> None:
+    def __init__(self, model: Model, posterior: Posterior, mode: Position, is_markov: bool, held: Fit | None) -> None:
+        """The draws about a `held` estimate get allowances."""
         self.posterior, self.device, self.is_markov = posterior, posterior.device, is_markov
         self.point, self.unit, grid = posterior.at(mode), float(model.domain.spacing.min()), model.domain
         self.to_vertices = None
@@ -83,7 +104,9 @@ class _Observer:
         fixed, moving = model.pyramid.spaces
         self.embedding, self.probes = (moving or fixed).embedding, transformed(fixed.embedding, nodes)
         self.to_probes = interpolation(posterior.control, nodes, self.device)
-        self.landings = self.point.warp.to_moving(nodes)
+        self.landings = (held or self.point).warp.to_moving(nodes)
+        self.allowance = held and Allowance(model, held, posterior.control, self.unit)
+        self.to_allowed = interpolation(held.warp.control, nodes, self.device) if held else self.to_probes
 
     def change(self, warp: Warp) -> Array:
         mode, frame = self.point.warp, homogeneous(np.eye(warp.control.dim) / self.unit)
@@ -97,7 +120,13 @@ class _Observer:
             change = mix(self.point.to_moving / self.unit, state.shifts, self.device)
         else:
             change = self.change(self.posterior.warp(position))
-        landings = self.landings + self.unit * host(self.to_probes.apply(change)).T
+        moves = host(self.to_probes.apply(change))
+        if self.allowance:
+            # The draw seeds its own allowance, so that neither checkpoints nor the number of cores can change it.
+            change = self.allowance.added(change, np.random.default_rng(np.frombuffer(moves.tobytes(), np.uint32)))
+            # Independent noise would flatter a chain's R-hat.
+            moves = moves if self.is_markov else host(self.to_allowed.apply(change))
+        landings = self.landings + self.unit * moves.T
         recorded = {name: host(block) for name, block in position.items() if block.size <= MOST_RECORDED}
         recorded["probes"] = transformed(self.embedding, landings)
         if "noise" in recorded:
@@ -120,10 +149,11 @@ def explore(
     """The estimate that the draws give, and the draws. `store` finds a posterior's checkpoints."""
     device = model.pyramid.device
     with progress.task("Curvature"):
-        posterior, mode = final_posterior(model, fit, sampler.is_markov)
+        held = fit if sampler.calibrated and model.compares_intensities else None
+        posterior, mode = final_posterior(model, fit, sampler.is_markov, *(drawing_level(model) if held else (0, 1.0)))
         check_start(value := posterior.log_density(mode))
         first = sampler.init(np.random.default_rng(seed), posterior, mode)
-        observer = _Observer(model, posterior, first.position, sampler.is_markov)
+        observer = _Observer(model, posterior, first.position, sampler.is_markov, held)
     with progress.task("Sampling") as advance:
         # Elsewhere the mode does not repeat to the bit, and a chain's sums are measured from it.
         checkpoints = store([repr(value).encode(), *(b.tobytes() for b in mode.values())]) if device.is_host else None
@@ -132,11 +162,19 @@ def explore(
         estimate: Any = first.position
         if sampler.is_markov:
             estimate = {name: device.asarray(chains.means[name]) for name in mode}
-        if estimate is not mode:
+        if estimate is not mode and not held:
             moved = replace(fit, warp=posterior.warp(estimate), coefficients=estimate.get("coefficients"))
             fit = settled(model, moved)
         # Linear draws go with the estimate wherever it was unfolded. The others are maps in their own right.
-        less = observer.change(fit.warp) if sampler.is_markov else device.zeros(fit.warp.displacement.shape)
+        less = (
+            observer.change(fit.warp) if sampler.is_markov and not held else device.zeros(fit.warp.displacement.shape)
+        )
+        if observer.allowance and not sampler.is_markov and observer.allowance.odds < 1e-3:
+            # Their true mean is the estimate. That of a few draws would only add noise to whatever is made of them.
+            less = device.asarray(chains.means["change"])
+            chains.recorded["probes"] -= observer.unit * (
+                device.to_host(observer.to_allowed.apply(less)).T @ observer.embedding[:3, :-1].T
+            )
         to_steps = observer.unit * np.linalg.inv(fit.warp.pose[:-1, :-1] @ fit.warp.control.axes)
         spreads = {
             name: observer.unit * np.sqrt(variances.sum(axis=0), dtype=np.float32)
@@ -144,5 +182,8 @@ def explore(
             if name not in mode
         }
         draws = Draws.of(chains.samples, device.to_host(less), to_steps, spreads["change"], device.host)
+    allowed = None
+    if held and sampler.is_markov:
+        allowed = device.to_host(observer.to_allowed.apply(device.asarray(draws.spread[None])))[0]
     chains = replace(chains, samples=[], means={}, variances={})
-    return fit, Exploration(chains, draws, observer.probes, spreads.get("vertices"), checkpoints)
+    return fit, Exploration(chains, draws, observer.probes, spreads.get("vertices"), checkpoints, allowed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from priorwarp.geometry.warp import Warp
 from priorwarp.inference.hosting import evaluator_of
 from priorwarp.inference.pinning import STRAY
 from priorwarp.inference.pose import PoseModel
+from priorwarp.inference.posterior import FieldModel
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.residuals import Residuals
 from priorwarp.interfaces.gaussian import GaussianField, GaussianPrior
@@ -69,6 +71,13 @@ class Model:
                 raise ExperimentError(f"The prior '{prior.type_name}' is not one on fields. Use gaussian_process.")
             lacking = bound.factor.left_out
             self.prior, self._left_out = bound, lacking / ((lacking + bound.factor.total_variance(pyramid.device)) or 1)
+
+    def field_on(self, level: int) -> tuple[FieldModel, np.ndarray | slice]:
+        """The part of the prior that a level resolves, and which of the coefficients it has."""
+        assert self.prior
+        control = self.pyramid.control(level)
+        factor, kept = self.prior.factor.coarsened(control.spacing) if level else (self.prior.factor, slice(None))
+        return FieldModel(replace(self.prior, factor=factor), self.transform, control), kept
 
     def prior_figures(self) -> dict[str, Any]:
         """The share of the variance is that before any regression, and None if the factor does not know it."""

@@ -38,6 +38,9 @@ class PosteriorSampler(Sampler):
     keep: pydantic.PositiveInt | None = None
     """How many whole draws the run stores. By default as many as fit in 16 MB, and at least 64.
     If it is given, `draws` rises to match."""
+    calibrated: bool = False
+    """For intensities: whether the draws also allow for correlated residuals, for places where the images disagree and
+    for rival optima. The estimate is then the mode. `uncertainty` turns it on."""
     checkpoint: Annotated[float, pydantic.Field(ge=0)] = 10.0
     """Seconds between checkpoints."""
 

@@ -20,6 +20,7 @@ def render(run: Run, outcome: Outcome, experiment: str) -> str:
         found=run.summary["diagnostics"],
         sections=sections.sections(warp, outcome.model.pyramid, outcome.fit.jacobian, spread, outcome.verdict.mismatch),
         levels=levels,
+        calibrated=getattr(outcome.experiment.sampler, "calibrated", False),
         spread_colours=sections.SPREAD_COLOURS,
         traces=explored and traces(explored.chains),
         colours=sections.JACOBIAN_COLOURS,

@@ -90,8 +90,8 @@ def landmark_misses(warp: Warp, pairs: Pairs) -> dict[str, Any]:
         warn(
             Doubt(
                 f"{doubtful.size} landmark pair(s) disagree with the rest of the data. '{pairs.labels[worst]}' is "
-                f"{misses['aligned'][worst]:.3g} mm from its partner after the pose, and {misses['after'][worst]:.3g} mm "
-                "at the end. Check how they were placed and paired, and their `noise`."
+                f"{misses['aligned'][worst]:.3g} mm from its partner after the pose, and {misses['after'][worst]:.3g} "
+                "mm at the end. Check how they were placed and paired, and their `noise`."
             )
         )
     return {
