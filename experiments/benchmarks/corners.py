@@ -103,7 +103,7 @@ def by_command(item, folder, limit):
 
 def cells(times, limit):
     return " / ".join(
-        "failed" if math.isnan(t) else f">{limit}" if t == math.inf else f"{t:.{1 + (t < 1)}f}" for t in times
+        "failed" if math.isnan(t) else f">{limit}" if t == math.inf else f"{t:.{1 + (t < 0.995)}f}" for t in times
     )
 
 

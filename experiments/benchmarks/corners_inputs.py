@@ -104,8 +104,8 @@ def _labelled(folder, count):
 
 
 def scans(share):
-    """Four labelled heads of 27 × 32 × 25 voxels, and never under two."""
-    _labelled("scans", max(2, round(4 * share)))
+    """Three labelled heads of 27 × 32 × 25 voxels, and never under two."""
+    _labelled("scans", max(2, round(3 * share)))
 
 
 def model(share):

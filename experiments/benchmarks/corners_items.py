@@ -25,7 +25,7 @@ class Item:
     environment: dict = field(default_factory=dict)
 
 
-VOLUME, MESH, FIELDS, SCANS = "584k voxels", "10k vertices", "40 subjects", "4 subjects"
+VOLUME, MESH, FIELDS, SCANS = "584k voxels", "10k vertices", "40 subjects", "3 subjects"
 PAIR = {"fixed": "fixed.nii.gz", "moving": "moving.nii.gz"}
 SHELLS = {"fixed": "fixed.ply", "moving": "moving.ply"}
 GAUSSIAN = {"type": "gaussian", "length_scale": 22, "amplitude": 3}
@@ -144,8 +144,8 @@ ITEMS = {
         [made.scans],
     ),
     "parcellate: likelihood regional_affine, sampler gibbs": Item(
-        "parcellate fields/* --kind velocity --sweeps 10 -o out",
-        lambda: pw.parcellate(_fields(), "out", kind="velocity", sweeps=10),
+        "parcellate fields/* --kind velocity --sweeps 10 --set sampler.chains=2 -o out",
+        lambda: pw.parcellate(_fields(), "out", kind="velocity", sweeps=10, overrides=["sampler.chains=2"]),
         FIELDS,
         [made.fields],
     ),

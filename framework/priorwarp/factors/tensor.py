@@ -27,10 +27,9 @@ class AxisBasis:
 
     @functools.cached_property
     def mean_squares(self) -> np.ndarray:
-        parts = (
-            self.evaluate(x, len(self.half_wavelengths)) for x in np.split(self.nodes, range(512, len(self.nodes), 512))
-        )
-        return (sum((part**2).sum(axis=0) for part in parts) / len(self.nodes)).astype(np.float32)
+        parts = np.array_split(self.nodes, 1 + len(self.nodes) // 512)
+        sums = [(self.evaluate(part, len(self.half_wavelengths)) ** 2).sum(axis=0) for part in parts]
+        return (np.sum(sums, axis=0) / len(self.nodes)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ class _Blend:
             shares = np.hstack([shares * (1 - fraction)[:, None], shares * fraction[:, None]])
             voxels = voxels * length + first[:, None]
             voxels = np.hstack([voxels, voxels + 1])
-        starts = np.arange(0, shares.size + 1, shares.shape[1], np.int32)
+        starts = np.arange(0, shares.size + 1, shares.shape[1], dtype=np.int32)
         corners = csr_array((shares.ravel(), voxels.ravel(), starts), (len(low), self.grid.size))
         corners.eliminate_zeros()
         return corners @ self.weights
