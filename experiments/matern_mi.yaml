@@ -1,4 +1,4 @@
-# For images of different contrasts: mutual information, with a smoother prior than the default.
+# Mutual information, with a fixed and smooth prior.
 fixed: data/fixed.nii.gz
 moving: data/moving.nii.gz
 prior:

@@ -22,9 +22,9 @@ _IMAGES = """
 #fixed_mask: fixed_mask.nii.gz      # Use the fixed image only where this is non-zero. There is a moving_mask too.
 #transform: displacement            # velocity does not fold; displacement may.
 
-# How the images are compared: ncc for most pairs, mi for different contrasts, ssd for equal intensities.
+# How the images are compared: ncc for any contrasts, ssd for equal intensities, or mi for mutual information.
 #likelihood:
-#  - {type: ncc, window: 6, weight: 1}
+#  - {type: ncc, weight: 1}         # It learns its `contrast`, same or different, if the prior learns.
 #  - {type: landmarks, fixed: fixed.mrk.json, moving: moving.mrk.json, noise: 1}
 
 #pyramid: {spacing: 2}              # The finest level's voxel size. A larger one is faster and coarser.
@@ -40,9 +40,11 @@ _MESHES = """
 _REST = """
 #alignment: rigid                   # The pose's freedom: none, rigid or affine.
 
-# How large and how smooth the deformation is. By default that follows the data. `priorwarp prior FILE` draws it.
+# How large and how smooth the deformation is. By default the lengths follow the data, and the amplitudes are learnt
+# from a pair of images. `priorwarp prior FILE` draws it.
 #prior:
 #  type: gaussian_process
+#  learn: true                      # For images. Without it, the amplitudes below are held.
 #  kernel:
 #    type: sum
 #    terms:
