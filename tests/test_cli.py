@@ -28,7 +28,8 @@ def test_register_run_and_apply(cli, slices, tmp_path, monkeypatch):
 def test_the_demo_ends_with_its_errors_and_its_report(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "priorwarp-demo").mkdir()
-    errors, report = cli("demo").stdout.splitlines()
+    verdict, errors, report = cli("demo").stdout.splitlines()
+    assert verdict == "Verdict: good"
     assert "mm before" in errors
     assert report.startswith("Report: priorwarp-demo-2")
     assert (tmp_path / report.removeprefix("Report: ")).is_file()

@@ -78,7 +78,7 @@ def test_overrides_reach_into_defaults_names_and_lists(study, tmp_path, monkeypa
     overrides = ["sampler.iterations=[5, 2]", "likelihood.window=global", "likelihood.0.weight=2", "pyramid.levels=2"]
     experiment = load_experiment(study("likelihood: ncc"), [*overrides, f"fixed={tmp_path.name}/moving.nii.gz"])
     assert experiment.sampler.iterations == (5, 2)
-    assert experiment.likelihood[0].describe() == {"type": "ncc", "weight": 2, "window": "global"}
+    assert experiment.likelihood[0].describe() == {"type": "ncc", "weight": 2, "window": "global", "contrast": None}
     assert (experiment.pyramid.levels, experiment.fixed) == (2, experiment.moving)
 
 

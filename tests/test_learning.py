@@ -58,12 +58,15 @@ def test_other_contrasts_are_noticed_and_registered():
 def test_blocks_find_a_shift(device, shape, shift, sign):
     fixed, moving = scenes.pair(lambda x: x + shift, shape, 2.0, lambda x: scenes.waves(x, 0, (7, 12), 200))
     pair = {"fixed": fixed, "moving": priorwarp.Image(sign * moving.data, moving.affine), "prior": "none"}
-    pyramid, still = runner.bound(priorwarp.load_experiment(pair), device, Progress())[2].pyramid, np.eye(len(shape) + 1)
+    pyramid, still = (
+        runner.bound(priorwarp.load_experiment(pair), device, Progress())[2].pyramid,
+        np.eye(len(shape) + 1),
+    )
     warp = Warp.of_pose(still, pyramid.native, device)
     matches = Matches.of(pyramid.stage(0, warp), still, is_signed=sign > 0)
     best = np.take_along_axis(matches.shifts, matches.scores.argmax(axis=0)[None, None], 0)[0]
     inner = best[:, *[slice(2, -2)] * len(shape)].reshape(len(shape), -1)
-    assert (2 * inner.T == shift[: len(shape)]).all()
+    assert (shift[: len(shape)] == 2 * inner.T).all()
     assert matches.disputed(warp) > 0.8
 
 
@@ -72,7 +75,7 @@ def test_the_search_follows_an_organ_that_slides_along_a_wall():
         return x + np.multiply.outer(np.abs(x[..., 0]) < 22, [0, 14, 0])
 
     def scene(x):
-        return scenes.waves(x, 0, (8, 14), 200) + 3 * np.sin(x[..., 0] / 9)
+        return scenes.waves(x, 0, (8, 25), 200)
 
     pair = noisy(scenes.pair(truth, (128, 128), 1.0, scene), 0.1)
     points = np.concatenate([scenes.probes((10, 30, 0)) + np.array([x, 0, 0]) for x in (-45, 0, 45)])

@@ -104,7 +104,7 @@ def test_a_masked_lesion_draws_nothing_towards_it(side):
     near = probes((9, 9, 9)) + np.array([6, 4, 0])
     assert error(register(**images, likelihood="ssd", **{f"{side}_mask": distance > 8}), still, near) < 0.2
     assert error(register(**images, **{f"{side}_mask": distance > 8}), still, near) < 0.2
-    assert error(register(**images), still, near) > 2
+    assert error(register(**images, prior={"learn": False}), still, near) > 2
 
 
 def test_a_mask_on_another_grid_is_resampled(plain):

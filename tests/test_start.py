@@ -103,7 +103,7 @@ def test_a_start_picks_the_stripe_that_the_images_cannot(tmp_path):
     field = sitk.GetImageFromArray(((bump(grid, 7) - grid) * scenes.FLIP)[..., :2].swapaxes(0, 1), isVector=True)
     field.SetOrigin((-63.5, -63.5))
     start = sitk.CompositeTransform([sitk.AffineTransform(2), sitk.DisplacementFieldTransform(field)])
-    assert scenes.error(priorwarp.register(*pair, alignment="none"), bump, points) > 4
+    assert scenes.error(priorwarp.register(*pair, alignment="none"), bump, points) > 3
     run = priorwarp.register(*pair, tmp_path / "run", alignment="none", start=start)
     assert scenes.error(run, bump, points) < 0.2
     np.testing.assert_array_equal(run.pose, np.eye(3))

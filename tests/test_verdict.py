@@ -54,7 +54,9 @@ def test_a_place_where_the_images_differ_is_named_and_has_wider_error_bars():
     def changed(x):
         return np.where(np.linalg.norm(x - [30, -20, 0], axis=-1) < 22, scenes.waves(x, 7, (3, 6), 100), body(0)(x))
 
-    run = priorwarp.register(scan(lambda x: changed(bend(x)), (160, 160)), scan(body(0), (160, 160), 1), uncertainty=True)
+    run = priorwarp.register(
+        scan(lambda x: changed(bend(x)), (160, 160)), scan(body(0), (160, 160), 1), uncertainty=True
+    )
     assert np.linalg.norm(np.subtract(run.summary["places"][0]["ras_mm"], [30, -20, 0])) < 22
     spread = run.uncertainty().data
     assert np.median(spread[100:120, 50:70]) > 2.5 * np.median(spread[30:60, 90:130])

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 log = logging.getLogger("priorwarp")
 
 _collected: ContextVar[list[str]] = ContextVar("warnings")
+_muted = ContextVar("muted", default=False)
 
 
 class Doubt(str):
@@ -19,7 +20,7 @@ def warn(text: str, *, is_logged: bool = True) -> None:
     collected = _collected.get([])
     if text not in collected:
         collected.append(text)
-        log.log(logging.WARNING if is_logged else logging.DEBUG, "%s", text)
+        log.log(logging.WARNING if is_logged and not _muted.get() else logging.DEBUG, "%s", text)
 
 
 @contextlib.contextmanager
@@ -29,3 +30,13 @@ def collecting() -> Iterator[list[str]]:
         yield _collected.get()
     finally:
         _collected.reset(token)
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Warnings are kept as ever, but not logged."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)

@@ -16,6 +16,7 @@ from dask.system import CPU_COUNT
 from priorwarp.errors import ExperimentError, PriorwarpError
 from priorwarp.memory import available_memory
 from priorwarp.progress import Advance
+from priorwarp.warning import muted
 
 _WAIT = 60.0
 """Seconds for which a scheduler may be without a worker."""
@@ -30,10 +31,10 @@ class Failure:
 
 
 def _guarded(task: Callable[..., Any], *arguments: Any) -> Any:
-    # Each run's warnings are in its summary, and are reported there under its subject's name.
-    logging.getLogger("priorwarp").setLevel(logging.ERROR)
     try:
-        return task(*arguments)
+        # Each run's warnings are in its summary, and are reported there under its subject's name.
+        with muted():
+            return task(*arguments)
     except PriorwarpError as error:
         return Failure(str(error))
     except Exception as error:

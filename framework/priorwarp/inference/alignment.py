@@ -54,7 +54,7 @@ class _Aligner:
         self.judge = [Likelihood.build("ncc")]
 
     def _stage(self, pose: np.ndarray, level: int) -> Stage:
-        return self.pyramid.stage(level, replace(self.expected, pose=pose))
+        return replace(self.pyramid.stage(level, replace(self.expected, pose=pose)), is_aligning=True)
 
     def refine(
         self,

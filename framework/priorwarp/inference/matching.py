@@ -28,12 +28,16 @@ SIDE = 3
 """A block's, in voxels. Shifts are tried in groups of the same shape."""
 GROUPS = 3
 """How many groups of shifts lie on either side of the pose, along the finest axis."""
-SHARING = 0.9
+SHARING = {2: 2.0, 3: 0.9}
 """A block's score is a Gaussian mean over its neighbours', with this standard deviation in blocks."""
 CHANCE, SURE = 0.15, 0.45
 """A match counts for nothing at the first score, and fully from the second."""
 MARGIN = 0.05
 """A match disputes an estimate if it scores this much more, over two voxels away."""
+DISPUTED = 0.05
+"""If more of the blocks do, the matches are worth following."""
+PULL = 4.0
+"""The weight of a match that is followed."""
 
 
 def _blocks(values: Array, first: tuple[int, ...], counts: np.ndarray) -> Array:
@@ -77,7 +81,7 @@ class Matches:
         within = list(np.ndindex((SIDE,) * grid.dim))
         ours = _blocks(textures[0], within[0], counts)[..., None] / len(within)
         theirs = xp.stack([_blocks(textures[1], first, counts + 2 * groups) for first in within], axis=-2)
-        firsts, sharing = list(np.ndindex(tuple(2 * groups + 1))), blur(tuple(counts), SHARING, device)
+        firsts, sharing = list(np.ndindex(tuple(2 * groups + 1))), blur(tuple(counts), SHARING[grid.dim], device)
 
         def best(first: tuple[int, ...]) -> tuple[Array, Array]:
             products = theirs[tuple(slice(a, a + n) for a, n in zip(first, counts, strict=True))] @ ours
@@ -101,15 +105,15 @@ class Matches:
         """From where a map takes each block to each of its matches."""
         return self.shifts - (warp.device.to_host(warp.on(self.blocks, self.frame)) - self.centres)
 
-    def disputed(self, warp: Warp) -> float:
-        """The share of the trusted blocks that match clearly better away from where a map takes them."""
+    def disputed(self, warp: Warp, margin: float = MARGIN) -> float:
+        """The share of the trusted blocks that score this much more away from where a map takes them."""
         is_near = abs(self.offsets(warp)).max(axis=1) <= 2
         losses = self.scores.max(axis=0) - (self.scores * is_near).max(axis=0)
-        return float((self.trust * (losses > MARGIN)).sum() / (self.trust.sum() or math.inf))
+        return float((self.trust * (losses > margin)).sum() / (self.trust.sum() or math.inf))
 
-    def likelihood(self, weight: float) -> Likelihood:
+    def likelihood(self) -> Likelihood:
         """One that draws each block towards its best match, unless its neighbours hold it far off."""
-        return _Pull(matches=self, weight=weight)
+        return _Pull(matches=self, weight=PULL)
 
 
 class _Pull(Likelihood):

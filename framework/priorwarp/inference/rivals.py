@@ -8,15 +8,13 @@ import numpy as np
 from priorwarp.geometry.grid import homogeneous
 from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.climb import Climb, Fit
-from priorwarp.inference.matching import Matches
+from priorwarp.inference.matching import DISPUTED, Matches
 from priorwarp.inference.stage import NoOverlapError
 
 VOXELS = 250_000
 """The search follows the finest level that has no more."""
-DISPUTED, AMBIGUOUS = 0.05, 0.3
-"""If more of the blocks match better elsewhere, a rival is led by the matches; or others start from afar as well."""
-PULL = 4.0
-"""The weight of a match while it leads."""
+AMBIGUOUS = 0.3
+"""If more of the blocks match better elsewhere, there are further starts from afar."""
 TAUT = 0.01
 """What the matches' pull costs a rival in `Climb.gain`, until the next level lets it go."""
 AFAR = 0.2
@@ -53,7 +51,7 @@ def searched(climb: Climb, held: Fit, first: Fit, plan: list[tuple[int, float]])
     if disputed > DISPUTED:
         led = first
         for step in plan[-3:]:
-            led = climb(led, *step, matches.likelihood(PULL))
+            led = climb(led, *step, matches.likelihood())
         if climb.gain(led, held, *plan[-1]) > -TAUT:
             held, figures["winner"] = led, "block matching"
     if disputed > AMBIGUOUS and climb.model.freedom != "none" and not climb.model.start:

@@ -34,6 +34,8 @@ class Stage:
     """Landmarks count as no more precise than this, in mm. Tight ones would keep the optimiser from the intensities."""
     given: Sources | None = None
     unblurred: Layer | None = None
+    is_aligning: bool = False
+    """Alignment comes before learning. What is `learnt` must not count in it, or a resolved experiment would differ."""
 
     @property
     def sources(self) -> Sources:

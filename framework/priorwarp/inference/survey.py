@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.factors.factor import StackedFactor
+from priorwarp.factors.factor import Factor, StackedFactor
 from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.chain import run_chain
+from priorwarp.inference.matching import DISPUTED, Matches
 from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior
 from priorwarp.interfaces.kernel import Kernel
+from priorwarp.interfaces.likelihood import Likelihood
 from priorwarp.interfaces.prior import FieldDistribution, Position
 from priorwarp.interfaces.sampler import Sampler
 from priorwarp.loops import Array
@@ -27,8 +29,22 @@ BOLDNESS, MOST = 1.5, 2.5
 """MacKay's factors fall short, so they are raised to this power. None is greater than `MOST`, either way."""
 
 
-def _amplitude(kernel: Kernel, point: np.ndarray) -> float:
-    return float(np.sqrt(abs(kernel.blocks([point], [point])[0, 0].diagonal().mean())))
+def _described(kernel: Kernel, gain: float, point: np.ndarray) -> dict[str, Any]:
+    amplitude = gain * np.sqrt(abs(kernel.blocks([point], [point])[0, 0].diagonal().mean()))
+    length = np.mean(getattr(kernel, "length_scale", 0)).item() or None
+    return {"type": kernel.type_name, "length_scale_mm": length, "amplitude_mm": float(f"{amplitude:.3g}")}
+
+
+def _determined(posterior: Posterior, mode: Position) -> Array:
+    """For each coefficient, a noisy estimate of how far the data decide it: the diagonal of H (I + H)⁻¹."""
+    device, information = posterior.device, posterior.information(mode)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], mode["coefficients"].size)
+    probe, diagonal = device.asarray(signs), posterior.precision(mode)["coefficients"]
+
+    def informed(vector: Array) -> Array:
+        return information.apply({"coefficients": vector})["coefficients"]
+
+    return probe * conjugate_gradients(informed, lambda r: r / diagonal, informed(probe), 0, ITERATIONS, device)[0]
 
 
 class Survey:
@@ -41,16 +57,35 @@ class Survey:
         self.figures: dict[str, Any] | None = None
         """For the summary, once it has been asked."""
 
-    def _determined(self, posterior: Posterior, mode: Position) -> Array:
-        """For each coefficient, a noisy estimate of how far the data decide it: the diagonal of H (I + H)⁻¹."""
-        device, information = posterior.device, posterior.information(mode)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], mode["coefficients"].size)
-        probe, diagonal = device.asarray(signs), posterior.precision(mode)["coefficients"]
+    def _climb(self, level: int, parts: Sequence[Factor], terms: list[Likelihood]) -> tuple[FieldModel, list[slice]]:
+        """Fit on a level, with the pose held. Returns the field there, and where each part's coefficients lie in it."""
+        model, pyramid, device = self.model, self.model.pyramid, self.model.pyramid.device
+        control, unit = pyramid.control(level), np.eye(pyramid.native.dim)
+        factors, kept = zip(*(part.coarsened(control.spacing) for part in parts), strict=True)
+        factor = StackedFactor([each.mixed(gain * unit) for each, gain in zip(factors, self._gains, strict=True)])
+        assert model.prior
+        field = FieldModel(FieldDistribution(factor, device, mean=model.prior.mean), model.transform, control)
+        posterior = self._posterior(level, terms, field)
+        start = {"coefficients": device.concatenate([own[used] for own, used in zip(self._whole, kept, strict=True)])}
+        self._mode = run_chain(Sampler.build("map"), posterior, start, ITERATIONS, np.random.default_rng(0))[0].position
+        self.warp, places = posterior.warp(self._mode), [slice(*ends) for ends in itertools.pairwise(factor.starts)]
+        for own, used, place in zip(self._whole, kept, places, strict=True):
+            own[used] = self._mode["coefficients"][place]
+        return field, places
 
-        def informed(vector: Array) -> Array:
-            return information.apply({"coefficients": vector})["coefficients"]
+    def _posterior(self, level: int, terms: list[Likelihood], field: FieldModel) -> Posterior:
+        pyramid = self.model.pyramid
+        return Posterior(
+            pyramid.stage(level, self.warp), terms, PoseModel(self.warp.pose, pyramid.region, "none"), field
+        )
 
-        return probe * conjugate_gradients(informed, lambda r: r / diagonal, informed(probe), 0, ITERATIONS, device)[0]
+    def _first_fit(self, parts: Sequence[Factor], terms: list[Likelihood]) -> None:
+        pyramid = self.model.pyramid
+        self.warp = replace(self.model.expected(), pose=self.warp.pose)
+        self._whole = [pyramid.device.zeros((part.size,)) for part in parts]
+        for level in range(max(pyramid.levels - 1, self.level), self.level - 1, -1):
+            self._climb(level, parts, terms)
+        self.contrasts_differ = Agreement(pyramid.stage(self.level, self.warp)).contrasts_differ
 
     def gains(self, kernels: Sequence[Kernel], most: Sequence[float]) -> np.ndarray:
         """For a sum of kernels, the factor on each one's amplitude that raises the evidence, by MacKay's rule.
@@ -58,39 +93,24 @@ class Survey:
         A term's variance is multiplied by its coefficients' squared length, over how many of them the data decide.
         `most` bounds the factors.
         """
-        model, pyramid, device = self.model, self.model.pyramid, self.model.pyramid.device
-        likelihoods = [each for each in model.guides("curvature", self.warp) if each.needs_moving]
-        assert model.prior
-        parts = [kernel.factor(pyramid.control(self.level), TOLERANCE) for kernel in kernels]
-        whole, gains = [device.zeros((part.size,)) for part in parts], np.ones(len(parts))
-        levels = [*range(max(pyramid.levels - 1, self.level), self.level, -1), *[self.level] * ROUNDS]
-        for done, level in enumerate(levels):
-            control, unit = pyramid.control(level), np.eye(pyramid.native.dim)
-            factors, kept = zip(*(part.coarsened(control.spacing) for part in parts), strict=True)
-            factor = StackedFactor([each.mixed(gain * unit) for each, gain in zip(factors, gains, strict=True)])
-            field = FieldModel(FieldDistribution(factor, device, mean=model.prior.mean), model.transform, control)
-            held = PoseModel(self.warp.pose, pyramid.region, "none")
-            posterior = Posterior(pyramid.stage(level, self.warp), likelihoods, held, field)
-            start = {"coefficients": device.concatenate([own[used] for own, used in zip(whole, kept, strict=True)])}
-            mode = run_chain(Sampler.build("map"), posterior, start, ITERATIONS, np.random.default_rng(0))[0].position
-            self.warp = posterior.warp(mode)
-            determined = self._determined(posterior, mode) if level == self.level else None
-            for term, ends in enumerate(itertools.pairwise(factor.starts)):
-                own, change = mode["coefficients"][slice(*ends)], 1.0
-                if determined is not None:
-                    ratio = (device.dot(own, own) + 1) / (max(device.total(determined[slice(*ends)]), 0) + 1)
-                    change = min(max(ratio ** (BOLDNESS / 2), 1 / MOST), MOST, most[term] / gains[term])
-                whole[term][kept[term]], gains[term] = own / change, gains[term] * change
-            if done == len(levels) - ROUNDS:
-                self.contrasts_differ = Agreement(pyramid.stage(level, self.warp)).contrasts_differ
-                likelihoods = [each.learnt(self.contrasts_differ) for each in likelihoods]
-        terms = [
-            {
-                "type": kernel.type_name,
-                "length_scale_mm": np.mean(getattr(kernel, "length_scale", 0)).item() or None,
-                "amplitude_mm": float(f"{gain * _amplitude(kernel, pyramid.native.centre):.3g}"),
-            }
-            for kernel, gain in zip(kernels, gains, strict=True)
-        ]
+        pyramid, device, self._gains = self.model.pyramid, self.model.pyramid.device, np.ones(len(kernels))
+        likelihoods = [each for each in self.model.guides("curvature", self.warp) if each.needs_moving]
+        parts, springs = [kernel.factor(pyramid.control(self.level), TOLERANCE) for kernel in kernels], []
+        self._first_fit(parts, likelihoods)
+        if pyramid.settings.search:
+            # A fit that has missed a motion would learn a prior that forbids it.
+            matches = Matches.of(pyramid.stage(self.level, self.warp), self.warp.pose, not self.contrasts_differ)
+            if matches.disputed(self.warp) > DISPUTED:
+                self._first_fit(parts, likelihoods + (springs := [matches.likelihood()]))
+        likelihoods = [each.learnt(self.contrasts_differ) for each in likelihoods]
+        for _ in range(ROUNDS):
+            field, places = self._climb(self.level, parts, likelihoods + springs)
+            determined = _determined(self._posterior(self.level, likelihoods, field), self._mode)
+            for term, (own, place) in enumerate(zip(self._whole, places, strict=True)):
+                ratio = (device.dot(own, own) + 1) / (max(device.total(determined[place]), 0) + 1)
+                change = min(max(ratio ** (BOLDNESS / 2), 1 / MOST), MOST, most[term] / self._gains[term])
+                own /= change
+                self._gains[term] *= change
+        terms = [_described(*each, pyramid.native.centre) for each in zip(kernels, self._gains, strict=True)]
         self.figures = {"terms": terms, "contrasts_differ": self.contrasts_differ}
-        return gains
+        return self._gains

@@ -23,6 +23,8 @@ SURFACE_GAP = 0.02, 0.06
 UNLIKE = 0.55, 0.5
 """Images that explain less of each other, with more of their blocks disputed, show different things."""
 DISPUTED, STRETCH, NEAR = 0.68, 1.6, 0.15
+REFUTING, REFUTED = 0.25, 0.15
+"""A block that scores this much more elsewhere refutes the map, and this share of them may."""
 POOR, PLACES = 0.6, 5
 """A place is where more than this share of the windows around have a correlation under 0.4."""
 
@@ -51,7 +53,8 @@ class Verdict:
 
 def _places(share: np.ndarray, grid: Grid, to_ras: np.ndarray) -> list[dict[str, Any]]:
     """The worst points above `POOR` that lie apart, each with the width of what is poor around it."""
-    points, values, found = grid.to_world(np.argwhere(share > POOR)), share[share > POOR], []
+    points, values = grid.to_world(np.argwhere(share > POOR)), share[share > POOR]
+    found: list[dict[str, Any]] = []
     digits = max(-int(np.log10(grid.spacing.min()) // 1), 0)
     while len(values) and len(found) < PLACES:
         worst = points[values.argmax()]
@@ -86,11 +89,19 @@ def _of_images(verdict: Verdict, model: Model, fit: Fit) -> None:
             verdict.doubts.append(
                 f"{disputed:.0%} of the fixed image's blocks match better elsewhere in the moving one."
             )
+    if fit.matches:
+        verdict.figures["refuted"] = refuted = round(fit.matches.disputed(fit.warp, REFUTING), 4)
+        if refuted > REFUTED:
+            verdict.doubts.append(f"{refuted:.0%} of the fixed image has a far better match than the map gives it.")
     if (stretch := np.linalg.cond(fit.warp.pose[:-1, :-1])) > STRETCH:
         verdict.doubts.append(f"The pose stretches the image {stretch:.2g} times more one way than another.")
     if (loss := search.get("rival_loss", NEAR)) < NEAR:
-        rival = f"Another fit, {search['rival_mm']:.2g} mm away, is {'about as' if loss < CLOSE else 'nearly as'} good."
-        (verdict.doubts if loss < CLOSE else verdict.notes).append(f"{rival} If the anatomy repeats, check the level.")
+        rival = (
+            f"Another fit, {search['rival_mm']:.2g} mm away, is {'about as' if loss < CLOSE / 2 else 'nearly as'} good."
+        )
+        (verdict.doubts if loss < CLOSE / 2 else verdict.notes).append(
+            f"{rival} If the anatomy repeats, check the level."
+        )
     if model.prior:
         around = blur(agreement.grid.shape, 2.5, device)
         counts = agreement.counts

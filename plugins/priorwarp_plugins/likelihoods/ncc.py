@@ -42,9 +42,10 @@ class NCC(Likelihood):
     def bind(self, stage: Stage) -> Evaluator:
         if self.window == "global":
             return _Correlation(stage, self.window, GLOBAL_TRUST, GLOBAL_SHARE)
-        width = self.window or (4 if self.contrast == "different" else 6)
-        found = _Correlation(stage, width, SAME_TRUST if self.contrast == "same" else LOCAL_TRUST, 1.0)
-        if self.contrast:
+        contrast = None if stage.is_aligning else self.contrast
+        width = self.window or (4 if contrast == "different" else 6)
+        found = _Correlation(stage, width, SAME_TRUST if contrast == "same" else LOCAL_TRUST, 1.0)
+        if contrast:
             found.allow_for_noise()
         return found
 
