@@ -146,4 +146,5 @@ from .sweeps.outcome import Sweep as Sweep
 from .sweeps.running import sweep as sweep
 from .training.train import train_model as train_model
 from .viewer import show_prior as show_prior
+from .warning import Doubt as Doubt
 from .warning import warn as warn

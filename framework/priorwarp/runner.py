@@ -30,6 +30,7 @@ from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.survey import Survey
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
+from priorwarp.interfaces.sampler import Sampler
 from priorwarp.plugin.parameters import holding, working_space
 from priorwarp.progress import Progress
 from priorwarp.regions.schema import RegionExperiment
@@ -44,6 +45,9 @@ if TYPE_CHECKING:
     from priorwarp.cohorts.outcome import Cohort
     from priorwarp.regions.outcome import Parcellation
     from priorwarp.sweeps.outcome import Sweep
+
+ENOUGH = 0.002
+"""Under a learnt prior, a pair that differs little is done in a few iterations."""
 
 
 def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
@@ -108,7 +112,12 @@ def learnt(experiment: Experiment, model: Model, pose: np.ndarray, tasks: Progre
         likelihoods = tuple(each.learnt(survey.contrasts_differ) for each in experiment.likelihood)
         taught = Model(model.pyramid, model.freedom, prior, model.transform, likelihoods)
         taught.start, taught.survey = model.start, survey.figures
-    return experiment.replace(prior=prior, likelihood=likelihoods), taught
+    sampler, plain, brisk = experiment.sampler, Sampler.build("map"), Sampler.build({"type": "map", "enough": ENOUGH})
+    if isinstance(sampler, PosteriorSampler) and sampler.optimiser == plain:
+        sampler = sampler.replace(optimiser=brisk)
+    return experiment.replace(
+        prior=prior, likelihood=likelihoods, sampler=brisk if sampler == plain else sampler
+    ), taught
 
 
 def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path | None) -> Outcome:
@@ -117,9 +126,9 @@ def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path
     if experiment.uncertainty:
         experiment = experiment.replace(sampler=suitable_sampler(model, experiment), uncertainty=True)
     check_footprint(model, experiment.sampler)
-    sampler, pose = experiment.sampler, aligned(model, images, rng, tasks)
+    pose = aligned(model, images, rng, tasks)
     experiment, model = learnt(experiment, model, pose, tasks)
-    if not isinstance(sampler, PosteriorSampler):
+    if not isinstance(sampler := experiment.sampler, PosteriorSampler):
         return Outcome(experiment, images, model, fit(model, pose, sampler, rng, tasks))
     mode = fit(model, pose, sampler.optimiser, rng, tasks)
     store = functools.partial(checkpoints_of, experiment, folder)

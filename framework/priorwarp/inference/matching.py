@@ -17,6 +17,7 @@ from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
 from priorwarp.inference.agreement import blur, texture
+from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.likelihood import Evaluator, Likelihood, Site
@@ -24,6 +25,8 @@ from priorwarp.loops import Array
 
 VOXELS = 120_000
 """The images are shrunk to no more."""
+ROUGH = 150_000
+"""The finest level with no more voxels serves for a first look at a pair."""
 SIDE = 3
 """A block's, in voxels. Shifts are tried in groups of the same shape."""
 GROUPS = 3
@@ -59,11 +62,10 @@ class Matches:
     shifts: np.ndarray
     """Shaped (groups, dim, *blocks.shape)."""
     scores: np.ndarray
-    is_signed: bool
-    """If not, a block also matches its negative."""
 
     @classmethod
     def of(cls, stage: Stage, pose: np.ndarray, is_signed: bool) -> "Matches":
+        """Unless `is_signed`, a block also matches its negative."""
         device, xp, spacing = stage.device, stage.device.xp, stage.fixed.grid.spacing.min()
         while (stage.fixed.grid.extent / np.maximum(spacing, stage.fixed.grid.spacing)).prod() > VOXELS:
             spacing *= 1.02
@@ -81,7 +83,8 @@ class Matches:
         within = list(np.ndindex((SIDE,) * grid.dim))
         ours = _blocks(textures[0], within[0], counts)[..., None] / len(within)
         theirs = xp.stack([_blocks(textures[1], first, counts + 2 * groups) for first in within], axis=-2)
-        firsts, sharing = list(np.ndindex(tuple(2 * groups + 1))), blur(tuple(counts), SHARING[grid.dim], device)
+        firsts = [n for n in np.ndindex(tuple(2 * groups + 1)) if np.linalg.norm((n - groups) / (groups + 0.4)) <= 1]
+        sharing = blur(tuple(counts), SHARING[grid.dim], device)
 
         def best(first: tuple[int, ...]) -> tuple[Array, Array]:
             products = theirs[tuple(slice(a, a + n) for a, n in zip(first, counts, strict=True))] @ ours
@@ -95,7 +98,7 @@ class Matches:
         shifts = np.moveaxis(np.array(within, np.int8)[places], -1, 1) + corners.astype(np.int8)
         blocks = grid.parallel((SIDE - 1) / 2, SIDE, counts)
         centres = np.moveaxis(grid.to_index(blocks.points()), -1, 0).astype(np.float32)
-        return cls(blocks, grid.inverse @ np.linalg.inv(pose), centres, shifts, scores, is_signed)
+        return cls(blocks, grid.inverse @ np.linalg.inv(pose), centres, shifts, scores)
 
     @property
     def trust(self) -> np.ndarray:
@@ -114,6 +117,14 @@ class Matches:
     def likelihood(self) -> Likelihood:
         """One that draws each block towards its best match, unless its neighbours hold it far off."""
         return _Pull(matches=self, weight=PULL)
+
+
+def matches_of(pyramid: Pyramid, level: int, pose: np.ndarray, is_signed: bool) -> Matches:
+    """They are kept with the pyramid, since learning and fitting both ask."""
+    if (key := (level, pose.tobytes(), is_signed)) not in pyramid.matches:
+        stage = pyramid.stage(level, Warp.of_pose(pose, pyramid.native, pyramid.device))
+        pyramid.matches[key] = Matches.of(stage, pose, is_signed)
+    return pyramid.matches[key]
 
 
 class _Pull(Likelihood):

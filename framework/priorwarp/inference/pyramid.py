@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -95,6 +95,7 @@ class Pyramid:
         self.native, self.device, self.settings = fixed.grid, fixed.device, settings
         self.sources, self.spaces = sources, sources.spaces
         self.originals = fixed, moving
+        self.matches: dict[tuple[int, bytes, bool], Any] = {}
         fixed, moving = fixed.trimmed(), moving.trimmed()
         self.region = fixed.grid
         if settings.spacing:

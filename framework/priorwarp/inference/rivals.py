@@ -8,11 +8,13 @@ import numpy as np
 from priorwarp.geometry.grid import homogeneous
 from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.climb import Climb, Fit
-from priorwarp.inference.matching import DISPUTED, Matches
+from priorwarp.inference.matching import DISPUTED, ROUGH, matches_of
 from priorwarp.inference.stage import NoOverlapError
 
 VOXELS = 250_000
 """The search follows the finest level that has no more."""
+UNDISPUTED = 0.005
+"""If fewer of the blocks match better elsewhere at a first look, there is no second."""
 AMBIGUOUS = 0.3
 """If more of the blocks match better elsewhere, there are further starts from afar."""
 TAUT = 0.01
@@ -44,9 +46,13 @@ def _from_afar(climb: Climb, held: Fit, first: Fit, stages: list[tuple[int, floa
 
 def searched(climb: Climb, held: Fit, first: Fit, plan: list[tuple[int, float]]) -> Fit:
     """The likeliest of an estimate and its rivals. `plan` holds the stages that took `first` to it."""
-    stage = climb.model.pyramid.stage(plan[-1][0], held.warp)
-    matches = Matches.of(stage, first.warp.pose, not Agreement(stage).contrasts_differ)
-    disputed = matches.disputed(held.warp)
+    pyramid, last = climb.model.pyramid, plan[-1][0]
+    rough = pyramid.coarse_level(ROUGH)
+    is_signed = not Agreement(pyramid.stage(rough, held.warp)).contrasts_differ
+    for level in (rough, last):
+        matches = matches_of(pyramid, level, first.warp.pose, is_signed)
+        if (disputed := matches.disputed(held.warp)) < UNDISPUTED:
+            break
     figures, rival = {"disputed": round(disputed, 4), "winner": "coarse levels"}, None
     if disputed > DISPUTED:
         led = first
@@ -60,6 +66,6 @@ def searched(climb: Climb, held: Fit, first: Fit, plan: list[tuple[int, float]])
             gain, figures["rival_mm"] = climb.gain(other, held, *plan[-1]), round(_distance(other, held, points), 1)
             if gain > CLOSE:
                 held, other, figures["winner"], gain = other, held, "another start", -gain
-                matches = Matches.of(stage, held.warp.pose, matches.is_signed)
+                matches = matches_of(pyramid, last, held.warp.pose, is_signed)
             figures["rival_loss"], rival = round(-gain, 4), other.warp
     return replace(held, matches=matches, search=figures, rival=rival)

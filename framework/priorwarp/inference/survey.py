@@ -10,7 +10,7 @@ import numpy as np
 from priorwarp.factors.factor import Factor, StackedFactor
 from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.chain import run_chain
-from priorwarp.inference.matching import DISPUTED, Matches
+from priorwarp.inference.matching import DISPUTED, ROUGH, matches_of
 from priorwarp.inference.model import Model
 from priorwarp.inference.pose import PoseModel
 from priorwarp.inference.posterior import FieldModel, Posterior
@@ -22,15 +22,13 @@ from priorwarp.loops import Array
 from priorwarp.process import TOLERANCE
 from priorwarp.sampling.gaussian import conjugate_gradients
 
-VOXELS = 150_000
-"""It uses the finest level that has no more, but never the very finest if there is another."""
-ROUNDS, ITERATIONS = 3, 12
-BOLDNESS, MOST = 1.5, 2.5
+ROUNDS, ITERATIONS, SOLVING = 3, 12, 14
+BOLDNESS, MOST = 2.0, 2.5
 """MacKay's factors fall short, so they are raised to this power. None is greater than `MOST`, either way."""
 
 
-def _described(kernel: Kernel, gain: float, point: np.ndarray) -> dict[str, Any]:
-    amplitude = gain * np.sqrt(abs(kernel.blocks([point], [point])[0, 0].diagonal().mean()))
+def _described(kernel: Kernel, part: Factor, gain: float, dim: int) -> dict[str, Any]:
+    amplitude = gain * getattr(kernel, "amplitude", (part.variances().sum() / dim) ** 0.5)
     length = np.mean(getattr(kernel, "length_scale", 0)).item() or None
     return {"type": kernel.type_name, "length_scale_mm": length, "amplitude_mm": float(f"{amplitude:.3g}")}
 
@@ -44,7 +42,7 @@ def _determined(posterior: Posterior, mode: Position) -> Array:
     def informed(vector: Array) -> Array:
         return information.apply({"coefficients": vector})["coefficients"]
 
-    return probe * conjugate_gradients(informed, lambda r: r / diagonal, informed(probe), 0, ITERATIONS, device)[0]
+    return probe * conjugate_gradients(informed, lambda r: r / diagonal, informed(probe), 0, SOLVING, device)[0]
 
 
 class Survey:
@@ -52,7 +50,7 @@ class Survey:
 
     def __init__(self, model: Model, pose: np.ndarray) -> None:
         self.model, self.warp = model, replace(model.expected(), pose=pose)
-        self.level = model.pyramid.coarse_level(VOXELS)
+        self.level = model.pyramid.coarse_level(ROUGH)
         self.contrasts_differ = False
         self.figures: dict[str, Any] | None = None
         """For the summary, once it has been asked."""
@@ -99,7 +97,7 @@ class Survey:
         self._first_fit(parts, likelihoods)
         if pyramid.settings.search:
             # A fit that has missed a motion would learn a prior that forbids it.
-            matches = Matches.of(pyramid.stage(self.level, self.warp), self.warp.pose, not self.contrasts_differ)
+            matches = matches_of(pyramid, self.level, self.warp.pose, not self.contrasts_differ)
             if matches.disputed(self.warp) > DISPUTED:
                 self._first_fit(parts, likelihoods + (springs := [matches.likelihood()]))
         likelihoods = [each.learnt(self.contrasts_differ) for each in likelihoods]
@@ -111,6 +109,6 @@ class Survey:
                 change = min(max(ratio ** (BOLDNESS / 2), 1 / MOST), MOST, most[term] / self._gains[term])
                 own /= change
                 self._gains[term] *= change
-        terms = [_described(*each, pyramid.native.centre) for each in zip(kernels, self._gains, strict=True)]
+        terms = [_described(*each, pyramid.native.dim) for each in zip(kernels, parts, self._gains, strict=True)]
         self.figures = {"terms": terms, "contrasts_differ": self.contrasts_differ}
         return self._gains

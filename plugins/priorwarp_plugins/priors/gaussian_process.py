@@ -8,7 +8,7 @@ from ..kernels.sum import Sum
 
 _FOR_MESHES = ((0.6, 0.08), (0.2, 0.035), (0.07, 0.01))
 """The default terms' length scales and amplitudes, as shares of the mesh's size."""
-_MOST_STRAIN = 0.35
+_MOST_STRAIN = 0.4
 """No amplitude is raised past this share of its length scale, where most draws would tear or fold."""
 
 
