@@ -14,8 +14,7 @@ PRIORWARP = Path(sys.executable).with_name("priorwarp")
 
 
 def priorwarp(case, scratch):
-    options = ["--likelihood", "mi"] if case["suite"] == "multimodal" else []
-    options += ["--fixed-mask", case["fixed_mask"]] if case["fixed_mask"] else []
+    options = ["--fixed-mask", case["fixed_mask"]] if case["fixed_mask"] else []
     seconds, memory, _ = measures.timed(PRIORWARP, "register", case["fixed"], case["moving"], "-o", scratch, *options)
     return scratch / "warp.nii.gz", seconds, memory
 

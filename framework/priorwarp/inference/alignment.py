@@ -42,7 +42,7 @@ Taken at its word, the likelihood would outweigh the pose's prior and squash one
 """
 SIZES = 8
 """Meshes that differ more in size are not in the same units."""
-LARGEST = 300_000
+LARGEST = 150_000
 """Levels with more voxels add nothing to a pose that a deformation will follow."""
 
 

@@ -56,7 +56,7 @@ def searched(climb: Climb, held: Fit, first: Fit, plan: list[tuple[int, float]])
     figures, rival = {"disputed": round(disputed, 4), "winner": "coarse levels"}, None
     if disputed > DISPUTED:
         led = first
-        for step in plan[-3:]:
+        for step in plan[-2:]:
             led = climb(led, *step, matches.likelihood())
         if climb.gain(led, held, *plan[-1]) > -TAUT:
             held, figures["winner"] = led, "block matching"

@@ -9,7 +9,6 @@ from priorwarp.geometry.grid import Grid, transformed
 from priorwarp.inference.agreement import Agreement, blur
 from priorwarp.inference.climb import Fit
 from priorwarp.inference.model import Model
-from priorwarp.inference.rivals import CLOSE
 from priorwarp.inference.stage import NoOverlapError
 from priorwarp.loops import Array
 from priorwarp.warning import Doubt
@@ -22,7 +21,9 @@ OVERLAP = 0.5, 0.2
 SURFACE_GAP = 0.02, 0.06
 UNLIKE = 0.55, 0.5
 """Images that explain less of each other, with more of their blocks disputed, show different things."""
-DISPUTED, STRETCH, NEAR = 0.68, 1.6, 0.15
+DISPUTED, STRETCH = 0.68, 1.6
+TIED, NEAR = 0.01, 0.15
+"""A rival that loses by less is a doubt, or else a note."""
 REFUTING, REFUTED = 0.25, 0.15
 """A block that scores this much more elsewhere refutes the map, and this share of them may."""
 POOR, PLACES = 0.6, 5
@@ -96,12 +97,8 @@ def _of_images(verdict: Verdict, model: Model, fit: Fit) -> None:
     if (stretch := np.linalg.cond(fit.warp.pose[:-1, :-1])) > STRETCH:
         verdict.doubts.append(f"The pose stretches the image {stretch:.2g} times more one way than another.")
     if (loss := search.get("rival_loss", NEAR)) < NEAR:
-        rival = (
-            f"Another fit, {search['rival_mm']:.2g} mm away, is {'about as' if loss < CLOSE / 2 else 'nearly as'} good."
-        )
-        (verdict.doubts if loss < CLOSE / 2 else verdict.notes).append(
-            f"{rival} If the anatomy repeats, check the level."
-        )
+        rival = f"Another fit, {search['rival_mm']:.2g} mm away, is {'about as' if loss < TIED else 'nearly as'} good."
+        (verdict.doubts if loss < TIED else verdict.notes).append(f"{rival} If the anatomy repeats, check the level.")
     if model.prior:
         around = blur(agreement.grid.shape, 2.5, device)
         counts = agreement.counts
