@@ -6,7 +6,11 @@ import os
 import subprocess
 import sys
 
+import nibabel
+import numpy as np
 import pytest
+
+import priorwarp
 
 
 def test_register_run_and_apply(cli, slices, tmp_path, monkeypatch):
@@ -78,3 +82,20 @@ def test_a_terminal_gets_bars(slices, tmp_path):
                 shown += chunk
     os.close(reader)
     assert "━" in shown.decode()
+
+
+def test_a_volume_of_a_series_is_registered(cli, slices, tmp_path):
+    moving = priorwarp.read_image(slices[1])
+    data = np.stack([moving.data[::-1], moving.data], axis=-1).reshape(40, 44, 1, 2)
+    priorwarp.write_image(series := priorwarp.Series(data, moving.affine), tmp_path / "series.nii")
+    words = "register", slices[0], tmp_path / "series.nii", "-o", tmp_path / "run", "--set", "prior=none"
+    assert "--set moving_volume=0" in cli(*words).stderr
+    assert "has 2 volume(s)" in cli(*words, "--set", "moving_volume=2").stderr
+    assert cli(*words, "--set", "moving_volume=1").exit_code == 0
+    held = nibabel.Nifti1Image(series.data, series.affine)
+    priorwarp.register(slices[0], held, tmp_path / "held", prior="none", moving_volume=1)
+    for run in (priorwarp.Run.open(tmp_path / "run"), priorwarp.run(tmp_path / "held" / "experiment.yaml")):
+        np.testing.assert_allclose(run.to_moving([[0, 0, 0]]), [[2, -1, 0]], atol=0.1)
+    assert (
+        "exactly one of" in cli("apply", tmp_path / "run", slices[1], "--field", "--to", "fixed", "-o", "f.nii").stderr
+    )

@@ -21,6 +21,8 @@ from priorwarp.cohorts import workers
 from priorwarp.cohorts.doubts import Entry, majority, ranked
 from priorwarp.cohorts.roster import Subject, read_roster
 
+PLAIN = {"prior": {"learn": False}, "pyramid": {"search": False}, "sampler": {"iterations": 10}}
+"""A quick registration. The manual's cohort runs the default one."""
 RADII = [17, 19, 19.5, 20, 20.5, 21]
 
 
@@ -65,6 +67,7 @@ def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cl
 
     threading.Thread(target=kill, daemon=True).start()
     words = "cohort", table, "-o", folder, "--scheduler", cluster.scheduler_address, "--set", "regions.sampler.draws=4"
+    words += "--set", f"registration={PLAIN}"
     result = cli(*words)
     assert not psutil.pid_exists(victim)
     assert result.exit_code == 1
@@ -108,7 +111,7 @@ def test_a_killed_batch_resumes_and_keeps_to_its_core_and_its_scratch_folder(cli
         scenes.save(disc(18 + number / 8), scans / f"{number:02}.nii")
     (scans / "07.nii").write_bytes(b"damaged")
     words = ["cohort", scans, "-o", folder, "--template", scans / "10.nii", "--no-regions"]
-    words += ["--set", "registration.alignment=none", "--set", "registration.sampler.iterations=3"]
+    words += ["--set", f"registration={PLAIN | {'alignment': 'none', 'sampler': {'iterations': 3}}}"]
     core = min(os.sched_getaffinity(0))
     command = ["taskset", "-c", str(core), sys.executable, "-m", "priorwarp", *words]
     process = psutil.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, cwd=scans, stderr=subprocess.DEVNULL)
@@ -138,6 +141,7 @@ def test_an_interrupted_rerun_keeps_the_last_results(cluster, table, tmp_path, m
 
     table.write_text("id,image,note\n=A1,1.nii.gz,@x\n-b,2.nii.gz,-2.5\n")
     folder, keys = tmp_path / "study", {"scheduler": cluster.scheduler_address, "regions": False, "rounds": 1}
+    keys["registration"] = PLAIN
     priorwarp.register_cohort(table, folder, **keys)
     before = {name: (folder / name).read_bytes() for name in ("results.csv", "report.html", "template.nii.gz")}
     rows = csv.DictReader(before["results.csv"].decode().splitlines())
@@ -146,11 +150,16 @@ def test_an_interrupted_rerun_keeps_the_last_results(cluster, table, tmp_path, m
         patch.setattr("priorwarp.cohorts.running._Job.register", interrupt)
         for weight in (2, 3):
             with pytest.raises(KeyboardInterrupt):
-                priorwarp.register_cohort(table, folder, registration={"likelihood": {"weight": weight}}, **keys)
+                priorwarp.register_cohort(table, folder, overrides={"registration.likelihood.weight": weight}, **keys)
     assert not (folder / "report.html").exists()
     assert {name: (folder / "earlier/last-finished" / name).read_bytes() for name in before} == before
     priorwarp.register_cohort(table, folder, **keys)
     assert not (folder / "earlier").exists()
+
+    before = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.nii.gz")}
+    monkeypatch.setattr("priorwarp.cohorts.folder.DEFAULTS", 3)
+    assert priorwarp.register_cohort(table, folder, **keys).summary["registered"] == 2
+    assert {name: (folder / "earlier/defaults-2" / name).read_bytes() for name in before} == before
 
 
 def test_it_gives_up_when_every_worker_has_left(monkeypatch):

@@ -1,7 +1,7 @@
 """DICOM folders among a cohort's subjects and a model's training scans."""
 
 from priorwarp.cohorts.roster import read_roster
-from priorwarp.cohorts.tasks import settings_key
+from priorwarp.experiment.keys import settings_key
 from priorwarp.training.naming import paired_by_name
 from test_files_dicom import DATA, write
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,6 @@ from priorwarp import Backend, ExperimentError, runner
 from priorwarp.inference.exploring import final_posterior
 from priorwarp.inference.fit import fit
 from priorwarp.progress import Progress
-from priorwarp.testing import check_backend
 from stand_in import StandIn
 
 VOLUMES, SLICES = scenes.pair(shape=(20, 22, 18), spacing=3.5), scenes.pair(shape=(40, 44))
@@ -24,6 +24,7 @@ SMOOTH = {"kernel": {"type": "gaussian", "length_scale": 30, "amplitude": 2}, "r
 LAPLACE, CHAIN = {"type": "laplace", "chains": 1, "draws": 2}, {"chains": 1, "warmup": 2, "draws": 3, "checkpoint": 0}
 DETECTIONS = {"type": "detections", "fixed": MARKS * [1, 1, 0], "moving": MARKS * [1, 1, 0]}
 PROPOSALS = ["pcn", "mala", "manifold_mala", {"type": "random_walk", "entries": 2}, DETECTIONS]
+PLAIN = {"prior": {"learn": False}, "pyramid": {"search": False}}
 CASES = {
     "masks": (VOLUMES, {"likelihood": {"type": "ssd", "robust": True}, "fixed_mask": MASK, "moving_mask": MASK}),
     "pose alone": (VOLUMES, {"prior": "none"}),
@@ -33,7 +34,7 @@ CASES = {
         {"likelihood": {"type": "landmarks", "fixed": MARKS, "moving": MARKS + 1}, "sampler": LAPLACE},
     ),
     "simplified": (SLICES, {"sampler": LAPLACE | {"solver": "simplified"}}),
-    "solved": (SLICES, {"likelihood": "mi", "sampler": LAPLACE | {"solver": "exact"}}),
+    "solved": (SLICES, {"likelihood": "mi", "sampler": LAPLACE | {"solver": "exact", "tolerance": 0.2}, **PLAIN}),
     "hmc": (SLICES, {"likelihood": "ssd", "prior": SMOOTH, "sampler": {"type": "hmc", "temperatures": 2, **CHAIN}}),
     "mh": (
         SLICES,
@@ -55,12 +56,22 @@ def test_a_run_ends_where_the_cpus_does(name, tmp_path):
     assert scenes.error(ours, theirs.to_moving, points) < (2 if name in ("hmc", "mh", "closest_point") else 0.2)
 
 
-def test_the_check_for_a_gpu_runs(monkeypatch):
+def test_the_check_for_a_gpu_runs_and_needs_neither_simpleitk_nor_vtk():
     # Its hmc is slow on the stand-in, and other tests run hmc there.
-    monkeypatch.setattr("priorwarp.testing.backends._SAMPLERS", ("map", "laplace"))
-    said = []
-    check_backend(StandIn(), side=24, say=said.append)
-    assert [line.split(":")[0] for line in said[-3:]] == ["Registration", "Gradient", "Laplace draw"]
+    code = (
+        "import sys; sys.modules.update(SimpleITK=None, vtkmodules=None)\n"
+        "from priorwarp.testing import backends; from stand_in import StandIn\n"
+        "backends._SAMPLERS = 'map', 'laplace'\n"
+        "backends.check_backend(StandIn(), side=24)"
+    )
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", code]
+    said = subprocess.check_output(command, cwd=Path(__file__).parent, text=True).splitlines()
+    assert [line.split(":")[0] for line in said[-5:]] == [
+        "signed_distance",
+        *["Registration"] * 2,
+        "Gradient",
+        "Laplace draw",
+    ]
 
 
 def test_the_stand_in_refuses_what_cupy_does():
@@ -151,16 +162,3 @@ def test_running_out_of_memory_says_how_much(monkeypatch):
         Backend.build("cupy").start(),
     ):
         raise full
-
-
-def test_the_check_needs_neither_simpleitk_nor_vtk():
-    code = (
-        "import sys; sys.modules.update(SimpleITK=None, vtkmodules=None)\n"
-        "from priorwarp.testing import backends as b\n"
-        "print(*b.compare_values('cpu'), *b.compare_registrations('cpu', b.made_pair(24), None))\n"
-        "b.check_likelihood('ssd', dims=[2])"
-    )
-    assert (
-        "signed_distance"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    )

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from priorwarp.sampling.mixing import measures
+from priorwarp.sampling.mixing import effective_sizes, measures
 
 
 @pytest.mark.parametrize("draws", [4, 5, 7, 10, 13, 50, 401])
@@ -25,3 +25,10 @@ def test_rhat_and_effective_sizes_equal_arviz(chains, draws):
         }
     for name, found in measures(values).items():
         np.testing.assert_allclose(np.minimum(found, 1e12), np.minimum(expected[name], 1e12), 1e-9, err_msg=name)
+
+
+def test_the_effective_size_for_a_mean_equals_arviz(rng):
+    values = np.stack([lfilter([1], [1, -a], rng.exponential(size=(2, 301))) for a in (-0.5, 0, 0.9)])
+    np.testing.assert_allclose(
+        effective_sizes(values), array_stats.ess(values, chain_axis=1, draw_axis=2, method="mean")
+    )

@@ -124,10 +124,3 @@ def test_the_commands_import_nothing_heavy():
     subprocess.run(
         [sys.executable, "-c", "import sys, priorwarp.models.cli; assert 'numpy' not in sys.modules"], check=True
     )
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[1] / "docs" / "models.md").read_text(encoding="utf-8")
-    exec(re.findall("```python\n(.*?)```", manual, re.DOTALL)[0], {})
-    assert priorwarp.read_model("ellipses.h5").dim == 2

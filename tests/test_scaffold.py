@@ -41,7 +41,10 @@ def install(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_package_passes_its_own_tests(install, kind):
+def test_the_package_passes_its_own_tests(install, kind, monkeypatch):
+    # test_gpu_host.py runs these parts of a back end's check.
+    monkeypatch.setattr("priorwarp.testing.backends._LIKELIHOODS", ("ssd",))
+    monkeypatch.setattr("priorwarp.testing.backends._MOST_DRAWN", 0)
     install(folder := priorwarp.new_plugin(kind, f"My-{kind}"))
     scope = runpy.run_path(str(folder / "tests" / f"test_my_{kind}.py"))
     scope["test_the_example_finds_the_shift_of_the_middle"]()

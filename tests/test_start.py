@@ -169,3 +169,16 @@ def test_a_run_in_memory_serves_between_coronal_slices():
         scenes.error(priorwarp.register(fixed, moving, start=first, **HELD), first.to_moving, scenes.probes((9, 0, 9)))
         < 0.05
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "inverted"),
+    [("a.mat", [False]), ("[a.mat,1]", [True]), ("'[a.mat,1]'", [True]), ("[{file: a.mat}, [a.mat,1]]", [False, True])],
+)
+def test_a_start_given_by_set_is_found_from_the_working_directory(slices, tmp_path, monkeypatch, text, inverted):
+    (tmp_path / "e.yaml").write_text("fixed: fixed.nii.gz\nmoving: moving.nii.gz\n")
+    (here := tmp_path / "here").mkdir()
+    (here / "a.mat").touch()
+    monkeypatch.chdir(here)
+    starts = priorwarp.load_experiment("../e.yaml", [f"start={text}"]).start
+    assert [(each.file, each.invert) for each in starts] == [(here / "a.mat", flag) for flag in inverted]

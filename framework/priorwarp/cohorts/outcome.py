@@ -1,17 +1,18 @@
 """A finished cohort, and its page and tables."""
 
-import csv
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from priorwarp.cohorts.doubts import Entry
-from priorwarp.cohorts.folder import FORMAT, FORMAT_VERSION, TABLE, CohortFolder
-from priorwarp.files.tables import text_cell
+from priorwarp.cohorts.folder import FORMAT, FORMAT_VERSION, CohortFolder
+from priorwarp.files.tables import write_table
 from priorwarp.report.notebook import show
 from priorwarp.report.templates import filled
+from priorwarp.results.batch import TABLE, worst
 from priorwarp.results.stored import REPORT, SUMMARY
 
 _TITLES = {
@@ -43,12 +44,24 @@ class Cohort:
     @property
     def verdict(self) -> str:
         """The worst of the subjects' statuses."""
-        statuses = {row["status"] for row in self.summary["subjects"]}
-        return next((name for name in ("failed", "doubtful") if name in statuses), "good")
+        return worst(row["status"] for row in self.summary["subjects"])
 
     @property
     def failures(self) -> dict[str, str]:
         return {row["id"]: row["error"] for row in self.summary["subjects"] if row["status"] == "failed"}
+
+
+def _columns(rows: list[dict[str, Any]], figures: Iterable[str], covariates: list[str]) -> dict[str, list[Any]]:
+    first = {name: [row[name] for row in rows] for name in ("id", "status", "group")}
+    last = {name: [f"{row['figures'][name]:.4g}" if name in row["figures"] else "" for row in rows] for name in figures}
+    last["notes"] = [row["error"] or " ".join(row["doubts"]) for row in rows]
+    last["folder"] = [row["folder"] for row in rows]
+    for name in covariates:
+        title = name
+        while title in first or title in last or (title != name and title in covariates):
+            title = f"covariate_{title}"
+        first[title] = [row["covariates"][name] for row in rows]
+    return first | last
 
 
 def finished(folder: CohortFolder, entries: list[Entry], notes: dict[str, Any], experiment: str) -> Cohort:
@@ -68,18 +81,8 @@ def finished(folder: CohortFolder, entries: list[Entry], notes: dict[str, Any], 
     ]
     figures = {name: title for name, title in _TITLES.items() if any(name in row["figures"] for row in rows)}
     covariates = list(rows[0]["covariates"])
-    own = ["id", "status", "group", *figures, "notes", "folder"]
-    header = [*own[:3], *(f"covariate_{name}" if name in own else name for name in covariates), *own[3:]]
-    with (
-        folder.writing(TABLE) as staged,
-        staged.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        table = csv.writer(file)
-        table.writerow(map(text_cell, header))
-        for row in rows:
-            texts = [row["id"], row["status"], row["group"], *row["covariates"].values()]
-            numbers = [f"{row['figures'][name]:.4g}" if name in row["figures"] else "" for name in figures]
-            table.writerow(map(text_cell, [*texts, *numbers, row["error"] or " ".join(row["doubts"]), row["folder"]]))
+    with folder.writing(TABLE) as staged:
+        write_table(staged, _columns(rows, figures, covariates))
     summary = {"format": FORMAT, "format_version": FORMAT_VERSION, **notes, "subjects": rows}
     links = [quote(f"{row['folder']}/{REPORT}") for row in rows]
     shown = {"summary": summary, "figures": figures, "covariates": covariates, "links": links, "experiment": experiment}

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.cohorts import tasks
 from priorwarp.cohorts.folder import CohortFolder
 from priorwarp.cohorts.roster import Subject
 from priorwarp.cohorts.schema import CohortExperiment
 from priorwarp.errors import ExperimentError, InputError, nearest
 from priorwarp.experiment.document import Document
 from priorwarp.experiment.inputs import input_files
+from priorwarp.experiment.keys import is_current, keyed, settings_key
 from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import validated
 from priorwarp.experiment.schema import Experiment
@@ -85,9 +85,9 @@ def find_regions(
         shown |= {"template": template, "mask": _foreground(read_image(template, shown["header"]))}
     fields = [folder / "subjects" / subject.folder_name / "velocity.nii.gz" for subject in subjects]
     experiment = _experiment(cohort, fields=fields, ids=[s.id for s in subjects], groups=_groups(subjects), **shown)
-    key = digest(tasks.settings_key(experiment.describe() | {"fields": None}), *map(keys.get, subjects))
-    if not (is_old := tasks.is_current(output, key)):
-        with tasks.keyed(output, key):
+    key = digest(settings_key(experiment.describe() | {"fields": None}), *map(keys.get, subjects))
+    if not (is_old := is_current(output, key)):
+        with keyed(output, key):
             run_parcellation(experiment, output, True, progress)
     summary = read_summary(output) or {}
     for text in summary["warnings"]:

@@ -21,6 +21,7 @@ from priorwarp.cohorts.tasks import Recipe
 from priorwarp.cohorts.workers import Failure, Workers
 from priorwarp.errors import InputError, OutputError, PriorwarpError
 from priorwarp.experiment.inputs import BYTES_PER_FIXED_VOXEL, input_files
+from priorwarp.experiment.keys import fingerprint, read
 from priorwarp.experiment.kinds import is_mesh
 from priorwarp.experiment.loading import Overrides, load_experiment, to_yaml
 from priorwarp.files.images import write_image
@@ -40,7 +41,7 @@ def _first_readable(entries: list[Entry], header: str) -> tuple[Path, Image | Me
     errors = []
     for entry in entries:
         try:
-            return entry.subject.path, tasks.read(entry.subject.path, header)
+            return entry.subject.path, read(entry.subject.path, header)
         except PriorwarpError as error:
             errors.append(error)
     raise InputError(f"No subject can be read. The first: {errors[0]}")
@@ -90,7 +91,7 @@ class _Job:
                 with self.progress.task(f"Template {number} of {self.experiment.rounds}") as advance:
                     jobs = [(entry.subject, start, self.recipe) for entry in self.prints]
                     shares = self._shares(self.pool.each(template.share, jobs, advance), members := [])
-                    mean = template.averaged(tasks.read(start, self.recipe.header), shares)
+                    mean = template.averaged(read(start, self.recipe.header), shares)
                 with self.folder.writing(name) as staged:
                     _save(mean, staged)
                 start = path
@@ -99,7 +100,7 @@ class _Job:
 
     def register(self, fixed: Path) -> int:
         """How many had to be registered. Each one's print becomes its run's key."""
-        common, made = (self.recipe.key(fixed), tasks.fingerprint(fixed, self.recipe.header)), 0
+        common, made = (self.recipe.key(fixed), fingerprint(fixed, self.recipe.header)), 0
         self.prints = {entry: digest(own, *common) for entry, own in self.prints.items()}
         runs = {entry: self.folder.path / "subjects" / entry.subject.folder_name for entry in self.prints}
         with self.progress.task("Registering") as advance:
@@ -139,7 +140,7 @@ def run_cohort(experiment: CohortExperiment, output: Path | None, progress: bool
     with warning.collecting() as warnings:
         entries = [Entry(subject) for subject in read_roster(experiment.subjects, output)]
         recipe, given = Recipe(experiment.registration, experiment.base), experiment.template
-        start, data = (given, tasks.read(given, recipe.header)) if given else _first_readable(entries, recipe.header)
+        start, data = (given, read(given, recipe.header)) if given else _first_readable(entries, recipe.header)
         if unlike := [entry.subject.path for entry in entries if is_mesh(entry.subject.path) != is_mesh(start)]:
             raise InputError(f"{start} and {unlike[0]}: expected all images, or all meshes.")
         subjects, registration = [entry.subject for entry in entries], recipe.experiment(start, start)
@@ -150,6 +151,7 @@ def run_cohort(experiment: CohortExperiment, output: Path | None, progress: bool
         each = BYTES_PER_FIXED_VOXEL + (_BYTES_TO_DRAW if draws else 0)
         need = _WORKER_BYTES + (0 if isinstance(data, Mesh) else each * data.data.size)
         with workers.started(experiment.scheduler, experiment.workers, len(entries), need) as pool:
+            folder.spare_other_defaults(given)
             folder.begin()
             text = _record(folder, experiment)
             job = _Job(experiment, folder, recipe, pool, steps)

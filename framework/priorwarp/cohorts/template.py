@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from priorwarp.cohorts.roster import Subject
-from priorwarp.cohorts.tasks import Recipe, read
+from priorwarp.cohorts.tasks import Recipe
 from priorwarp.errors import InputError
+from priorwarp.experiment.keys import read
 from priorwarp.geometry.grid import Grid, homogeneous
 from priorwarp.geometry.image import Image, Space
 from priorwarp.geometry.mesh import Mesh

@@ -132,7 +132,8 @@ def _cohort(experiment: CohortExperiment, output: Path) -> int:
     from priorwarp.cohorts.folder import CohortFolder
     from priorwarp.cohorts.regions import check_regions
     from priorwarp.cohorts.roster import read_roster
-    from priorwarp.cohorts.tasks import Recipe, read
+    from priorwarp.cohorts.tasks import Recipe
+    from priorwarp.experiment.keys import read
 
     subjects, recipe = read_roster(experiment.subjects, output), Recipe(experiment.registration, experiment.base)
     start = experiment.template or subjects[0].path

@@ -10,7 +10,8 @@ import numpy as np
 from priorwarp.errors import InputError
 from priorwarp.experiment.kinds import is_mesh, is_model
 from priorwarp.experiment.schema import IMAGES, Experiment
-from priorwarp.files.images import read_image
+from priorwarp.files.images import read_image, read_volumes
+from priorwarp.files.series import Series
 from priorwarp.geometry.image import Image
 from priorwarp.geometry.mesh import Mesh
 from priorwarp.inference.layer import Layer
@@ -25,6 +26,18 @@ BYTES_PER_FIXED_VOXEL = 200
 _BYTES_IF_COARSENED = 60
 Inputs = dict[str, Any]
 """Images or meshes."""
+
+
+def _volume(found: Image | Series, key: str, number: int | None) -> Image:
+    volumes = list(found) if isinstance(found, Series) else [found]
+    if number is None and len(volumes) > 1:
+        raise InputError(
+            f"{found.name}: expected one 2-D or 3-D image, found shape {found.data.shape}. Pick a volume with the key "
+            f"`{key}_volume`, as in --set {key}_volume=0. `apply` then carries the whole series."
+        )
+    if (number := number or 0) >= len(volumes):
+        raise InputError(f"{key}_volume is {number}, and {found.name} has {len(volumes)} volume(s), numbered from 0.")
+    return volumes[number]
 
 
 def _read(key: str, source: Any, experiment: Experiment) -> Image | Mesh:
@@ -44,7 +57,8 @@ def _read(key: str, source: Any, experiment: Experiment) -> Image | Mesh:
         return read_shape(source, str(source) if is_file else f"the {key} mesh")
     name = f"the {key.replace('_', ' ') if 'mask' in key else key + ' image'}"
     each = 32 if key != "fixed" else _BYTES_IF_COARSENED if experiment.pyramid.spacing else BYTES_PER_FIXED_VOXEL
-    image = read_image(source, experiment.header, name=name, bytes_per_voxel=each)
+    found = read_volumes(source, experiment.header, name=name, bytes_per_voxel=each)
+    image = read_image(found) if "mask" in key else _volume(found, key, getattr(experiment, f"{key}_volume"))
     if not isinstance(source, Path):
         require_memory(each * image.data.size, f"{image.name}: an image of shape {image.data.shape}", "Crop it.")
     return image

@@ -15,6 +15,7 @@ from priorwarp.errors import ExperimentError, nearest
 from priorwarp.experiment.document import MAX_BYTES, Document
 from priorwarp.experiment.kinds import defaults_for
 from priorwarp.experiment.schema import IMAGES, Experiment
+from priorwarp.experiment.start import with_files
 from priorwarp.plugin.component import Settings
 from priorwarp.plugin.parameters import base_folder, holding
 from priorwarp.regions.schema import REGION_DEFAULTS, RegionExperiment, is_parcellation
@@ -122,10 +123,16 @@ def assign(document: Document, key: str, value: Any, place: str) -> None:
     document.set(key, value, place, names)
 
 
+def _from_here(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def _override(document: Document, overrides: Overrides, landmarks: Mapping[str, Any] | None) -> None:
     for key, value, place in _assignments(overrides) if isinstance(document.data, Mapping) else ():
-        if key in (*IMAGES, "mask", "template", "groups", "start") and isinstance(value, str | os.PathLike):
-            value = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111
+        if re.fullmatch(r"start(\.\d+)?(\.file)?", key):
+            value = with_files(value, _from_here)
+        elif key in (*IMAGES, "mask", "template", "groups") and isinstance(value, str | os.PathLike):
+            value = _from_here(value)
         if landmarks and re.match(r"likelihood\.\d", key):
             _join(document.data, landmarks)
         assign(document, key, value, place)

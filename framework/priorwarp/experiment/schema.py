@@ -49,6 +49,10 @@ class Experiment(Settings):
     moving: ImageOrMesh | None = pydantic.Field(default=None)
     fixed_mask: ImageSource | None = None
     moving_mask: ImageSource | None = None
+    fixed_volume: pydantic.NonNegativeInt | None = None
+    """Which volume of a 4-D series to register, from 0."""
+    moving_volume: pydantic.NonNegativeInt | None = None
+    """The same for the moving one."""
     header: Literal["itk", "qform", "sform"] = "itk"
     start: Starts = ()
     """Transforms to begin from, in ANTs' order: ITK files, displacement fields or run folders."""
@@ -140,6 +144,9 @@ class Experiment(Settings):
         meshes = [key for key in ("fixed", "moving") if is_mesh(getattr(self, key))]
         if is_model(self.moving):
             reject({("moving",): "a model is what deforms, so it goes first, as `fixed`."})
+        for key in ("fixed", "moving"):
+            if getattr(self, f"{key}_volume") is not None and (key in meshes or getattr(self, key) is None):
+                reject({(f"{key}_volume",): f"it is for a 4-D series, and `{key}` is no image."})
         for key in meshes:
             if getattr(self, f"{key}_mask") is not None:
                 reject({(f"{key}_mask",): "a mesh takes no mask. Cut away the part that is not to be used."})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -54,16 +54,36 @@ class StartFile(Settings):
     """For a field that does not say what its vectors mean."""
 
 
-def _entry(value: Any) -> StartFile:
-    if isinstance(value, Mapping | StartFile):
-        return StartFile.build(value)
+def _spelt_out(value: Any) -> Any:
+    """ANTs' [FILE,1] as a mapping. Without quotes, YAML has made a list of it."""
     if isinstance(value, str | os.PathLike) and (ants := re.fullmatch(r"\[\s*(.+?)\s*,\s*([01])\s*]", str(value))):
-        return StartFile(file=ants[1], invert=ants[2] == "1")
+        value = [ants[1], ants[2]]
+    if isinstance(value, list) and len(value) == 2 and str(value[1]) in ("0", "1"):
+        return {"file": value[0], "invert": str(value[1]) == "1"}
+    return value
+
+
+def with_files(value: Any, change: Callable[[Any], Path]) -> Any:
+    """A start or several, as written, with each path changed."""
+    if isinstance(value := _spelt_out(value), list | tuple):
+        return [with_files(each, change) for each in value]
+    if isinstance(value, Mapping):
+        return {key: with_files(each, change) if key == "file" else each for key, each in value.items()}
+    return change(value) if isinstance(value, str | os.PathLike) else value
+
+
+def _entry(value: Any) -> StartFile:
+    if isinstance(value := _spelt_out(value), Mapping | StartFile):
+        return StartFile.build(value)
     return StartFile(file=_source(value))
+
+
+def _entries(value: Any) -> Any:
+    return value if isinstance(value := _spelt_out(value), list | tuple) else [] if value is None else [value]
 
 
 Starts = Annotated[
     tuple[Annotated[StartFile, pydantic.PlainValidator(_entry)], ...],
-    pydantic.BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [] if v is None else [v]),
+    pydantic.BeforeValidator(_entries),
 ]
 """One or several, in ANTs' order: the first moves a point of the fixed space first."""

@@ -2,9 +2,12 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from priorwarp.errors import InputError
 from priorwarp.files.text import read_text
@@ -12,6 +15,7 @@ from priorwarp.files.text import read_text
 MOST_TITLE_LINES = 50
 """Above a header."""
 _MOST_BYTES = 20_000_000
+_FLOATS = float, np.floating
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?\Z))")
 """The start of a cell that a spreadsheet would evaluate, or of one that looks as if it had been guarded."""
 
@@ -24,6 +28,17 @@ def text_cell(text: str) -> str:
 def cell_text(cell: str) -> str:
     """The inverse of `text_cell`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
+def write_table(path: Path, columns: Mapping[str, Iterable[Any]]) -> None:
+    """As CSV. Text stays text in a spreadsheet, floats keep six digits, and None is blank."""
+
+    def cell(value: Any) -> Any:
+        return text_cell(value) if isinstance(value, str) else f"{value:.6g}" if isinstance(value, _FLOATS) else value
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in rows)
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> dict[str, dict[str, str]]:

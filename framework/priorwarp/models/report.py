@@ -1,6 +1,5 @@
 """A model's report, and the table of its subjects' coefficients."""
 
-import csv
 import math
 import os
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from priorwarp import warning
 from priorwarp.errors import OutputError
 from priorwarp.files.staging import check_free, staged_file
-from priorwarp.files.tables import text_cell
+from priorwarp.files.tables import write_table
 from priorwarp.models.cohort import listed
 from priorwarp.models.measures import DRAWS, ModelMeasures, measure_model
 from priorwarp.models.model import StatisticalModel
@@ -67,11 +66,8 @@ def in_notebook(model: StatisticalModel) -> str:
 
 def _write_table(path: Path, found: ModelMeasures) -> None:
     assert found.coefficients is not None and found.residuals is not None
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["subject", "residual_mm", *(f"mode_{k + 1}" for k in range(found.coefficients.shape[1]))])
-        for name, residual, theta in zip(found.subjects, found.residuals, found.coefficients, strict=True):
-            writer.writerow([text_cell(name), *(f"{value:.6g}" for value in (residual, *theta))])
+    modes = {f"mode_{k}": column for k, column in enumerate(found.coefficients.T, 1)}
+    write_table(path, {"subject": found.subjects, "residual_mm": found.residuals} | modes)
 
 
 def report_model(

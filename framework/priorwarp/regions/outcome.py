@@ -1,6 +1,5 @@
 """A finished parcellation, and how it is made from its chains."""
 
-import csv
 import itertools
 import math
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from priorwarp.files.tables import text_cell
 from priorwarp.geometry.grid import transformed
 from priorwarp.geometry.image import Image, Space
 from priorwarp.interfaces.drawing import PosteriorSampler
@@ -88,15 +86,6 @@ def transform_table(measures: Table, ids: tuple[str, ...], groups: tuple[str, ..
     subjects = {"id": np.repeat(ids, count)} | ({"group": np.repeat(groups, count)} if groups else {})
     regions = {"region": np.tile(1 + np.arange(count), len(ids))}
     return subjects | regions | {name: values.T.ravel() for name, values in measures.items()}
-
-
-def write_table(path: Path, table: Table) -> None:
-    def cell(value: Any) -> Any:
-        return text_cell(value) if isinstance(value, str) else f"{value:.6g}" if isinstance(value, float) else value
-
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        rows = zip(*(column.tolist() for column in table.values()), strict=True)
-        csv.writer(file, lineterminator="\n").writerows([table, *(map(cell, row) for row in rows)])
 
 
 def posterior_account(sampler: PosteriorSampler, chains: Chains) -> dict[str, Any]:

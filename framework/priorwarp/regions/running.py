@@ -15,6 +15,7 @@ from priorwarp.experiment.loading import Overrides, load_experiment, to_yaml
 from priorwarp.files.fields import read_field
 from priorwarp.files.images import write_image
 from priorwarp.files.netcdf import write_draws
+from priorwarp.files.tables import write_table
 from priorwarp.geometry.image import Image
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
@@ -111,7 +112,7 @@ def _write(folder: Path, done: Parcellation, experiment: RegionExperiment, input
     write_draws(folder / "posterior.nc", {"posterior": chains.recorded, "sample_stats": chains.statistics})
     for name, table in (("regions", done.table), ("transforms", done.transforms)):
         if table:
-            outcome.write_table(folder / f"{name}.csv", table)
+            write_table(folder / f"{name}.csv", table)
     fields = [
         read_field(each, experiment.convention) if hasattr(each, "dataobj") else each for each in experiment.fields
     ]

@@ -38,7 +38,8 @@ def apply(paths: tuple[Path, ...], **options: Any) -> None:
     With --draws, points give a block of rows for each draw, a mesh the uncertainty of each vertex, labels their
     probabilities and a table of volumes, and other images their mean and standard deviation.
     """
-    *folders, data = (*paths, None) if options["field"] or options["jacobian"] else paths
+    has_input = paths[-1].is_file() or not (options["field"] or options["jacobian"])
+    *folders, data = paths if has_input else (*paths, None)
     if not folders:
         raise click.UsageError("Missing argument 'INPUT'.")
     result = priorwarp.apply(folders, data, **options)  # type: ignore[arg-type]

@@ -29,11 +29,11 @@ from priorwarp.results.stored import REPORT, SUMMARY, Run
 def write_experiment(folder: Path, experiment: Settings, images: dict[str, Image]) -> str:
     """Write the experiment so that it reruns as it is, with a copy of each input that came from memory."""
     description = experiment.describe()
-    description |= {
-        key: image
-        for key, image in images.items()
-        if isinstance(image, Image) and not isinstance(description[key], Path)
-    }
+    for name, image in images.items():
+        if isinstance(image, Image) and not isinstance(description[name], Path):
+            description[name] = image
+            if f"{name}_volume" in description:
+                description[f"{name}_volume"] = None  # The copy holds that one alone.
     saved: dict[int, str] = {}
     for path, holder, key in leaves(description):
         if isinstance(value := holder[key], Image):

@@ -93,7 +93,7 @@ class Run:
         folder = Path(folder)
         summary = read_summary(folder)
         if summary is None:
-            raise InputError(f"{folder}: expected the folder of a finished run, which holds its {SUMMARY}.")
+            raise InputError(f"{folder}: expected the folder of a finished run of one pair, with its {SUMMARY}.")
         if (version := summary.get("format_version")) != FORMAT_VERSION:
             raise InputError(f"{folder} has format {version}, and this priorwarp reads {FORMAT_VERSION}. Upgrade it.")
         if summary.get("job") == "parcellation":

@@ -60,6 +60,12 @@ def _ess(values: np.ndarray) -> np.ndarray:
     return np.where(np.ptp(values, axis=(1, 2)) > 0, count / np.maximum(time, 1 / math.log10(count)), count)
 
 
+def effective_sizes(values: np.ndarray) -> np.ndarray:
+    """For estimating each quantity's mean."""
+    with np.errstate(all="ignore"):
+        return _ess(_halves(values))
+
+
 def _figures(values: np.ndarray) -> np.ndarray:
     halves = _halves(values)
     bulk, folded = _ranked(halves), _ranked(abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from priorwarp.cohorts.folder import TABLE, CohortFolder
-from priorwarp.regions.outcome import write_table
+from priorwarp.files.tables import write_table
 from priorwarp.report.notebook import framed, show
 from priorwarp.report.templates import filled
+from priorwarp.results.batch import TABLE, BatchFolder, worst
 from priorwarp.results.stored import REPORT, SUMMARY, Run
 from priorwarp.sweeps.schema import name_of
 
@@ -19,8 +17,8 @@ _FIGURES = {"dice": ".4f", "mean_mm": ".3f", "max_mm": ".3f", "seconds": ".1f"}
 _FIGURES |= dict.fromkeys(["folded_voxels", "flipped_cells", "verdict"], "")
 
 
-class SweepFolder(CohortFolder):
-    job = "sweep"
+class SweepFolder(BatchFolder):
+    job, version, own = "sweep", FORMAT_VERSION, (TABLE,)
 
 
 def rank(row: dict[str, Any]) -> tuple[bool, float]:
@@ -59,8 +57,7 @@ class Sweep:
     @property
     def verdict(self) -> str:
         """The worst of the combinations'."""
-        found = set(self.table.get("verdict", ())) | ({"failed"} if self.failures else set())
-        return next((name for name in ("failed", "doubtful") if name in found), "good")
+        return worst("failed" if row["error"] else row.get("verdict") for row in self.summary["rows"])
 
     @property
     def failures(self) -> dict[str, str]:
@@ -84,7 +81,7 @@ class Sweep:
 
 def write_sweep(folder: SweepFolder, done: Sweep) -> None:
     with folder.writing(TABLE) as staged:
-        write_table(staged, {name: np.array(column, object) for name, column in done.table.items()})
+        write_table(staged, done.table)
     folder.write_text(REPORT, done._page())
     folder.write_text(SUMMARY, json.dumps(done.summary, indent=1, allow_nan=False) + "\n")
     folder.end()

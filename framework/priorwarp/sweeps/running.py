@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from priorwarp import warning
-from priorwarp.cohorts.tasks import is_current, keyed, settings_key
 from priorwarp.errors import PriorwarpError
 from priorwarp.experiment.checking import check_sweep
 from priorwarp.experiment.inputs import input_files, leaves
+from priorwarp.experiment.keys import is_current, keyed, settings_key
 from priorwarp.experiment.loading import Overrides, Source, read_experiment, validated
 from priorwarp.experiment.schema import Experiment
 from priorwarp.plugin.component import as_typed

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorwarp.sampling.mixing import effective_sizes
 from priorwarp.testing.search import CheckFailure
 
 SIGMAS = 5.0
@@ -20,8 +21,6 @@ def check_moments(
 
     They are whitened by it first. Standard errors come from the Gaussian and each moment's effective sample size.
     """
-    from arviz_stats.base import array_stats
-
     white = np.asarray(draws, dtype=float) - mean
     if white.ndim != 3:
         raise ValueError(f"Expected draws shaped (chain, draw, size), found shape {white.shape}.")
@@ -37,7 +36,7 @@ def check_moments(
         moments |= {f"the mean of entry {i}": (entry, 0, 1), f"the variance of entry {i}": (entry**2, 1, 2)}
         moments |= {f"the covariance of entries {j} and {i}": (entries[j] * entry, 0, 1) for j in range(i)}
     values, expected, variances = map(np.array, zip(*moments.values(), strict=True))
-    found, counts = values.mean(axis=(1, 2)), array_stats.ess(values, chain_axis=1, draw_axis=2, method="mean")
+    found, counts = values.mean(axis=(1, 2)), effective_sizes(values)
     errors = np.abs(found - expected) / np.sqrt(variances / counts)
     if errors[worst := errors.argmax()] > SIGMAS:
         raise CheckFailure(
