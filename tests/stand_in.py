@@ -5,6 +5,7 @@ method that is called must exist there, and take the same arguments.
 """
 
 import contextlib
+import functools
 import inspect
 import operator
 import types
@@ -20,20 +21,24 @@ except ImportError:
     cupy = None
 
 
+_ARRAYS, _LISTS = (np.ndarray, np.generic), (list, tuple)
+_signature = functools.cache(inspect.signature)
+
+
 def _inside(value, name):
     if isinstance(value, Remote):
         return value._data
     if isinstance(value, np.ndarray):
         raise TypeError(f"{name} was given a host array")
-    if isinstance(value, list | tuple):
-        return type(value)(_inside(each, name) for each in value)
+    if isinstance(value, _LISTS):
+        return type(value)([_inside(each, name) for each in value])
     return value
 
 
 def _outside(value):
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _ARRAYS):
         return Remote(np.asarray(value))
-    if isinstance(value, list | tuple):
+    if isinstance(value, _LISTS):
         return tuple(map(_outside, value))
     return value
 
@@ -42,7 +47,7 @@ def _check_call(real, name, arguments, options):
     if name == "einsum" and "out" in options:
         raise TypeError("CuPy's einsum takes no `out`")
     if isinstance(real, types.FunctionType):
-        inspect.signature(real).bind(*arguments, **options)
+        _signature(real).bind(*arguments, **options)
 
 
 def _remote(function, name, real=None):
@@ -122,7 +127,8 @@ class Namespace:
 
     def __getattr__(self, name):
         value, real = getattr(self._host, name), self._real and getattr(self._real, name)
-        return Namespace(value, real) if isinstance(value, types.ModuleType) else _remote(value, name, real)
+        found = Namespace(value, real) if isinstance(value, types.ModuleType) else _remote(value, name, real)
+        return vars(self).setdefault(name, found)
 
     @property
     def random(self):

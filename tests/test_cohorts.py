@@ -67,6 +67,7 @@ def test_from_scans_to_regions_despite_a_bad_subject_and_a_killed_worker(cli, cl
 
     threading.Thread(target=kill, daemon=True).start()
     words = "cohort", table, "-o", folder, "--scheduler", cluster.scheduler_address, "--set", "regions.sampler.draws=4"
+    words += "--set", "regions.sampler.chains=2"
     words += "--set", f"registration={PLAIN}"
     result = cli(*words)
     assert not psutil.pid_exists(victim)

@@ -20,8 +20,6 @@ PROBES = scenes.probes((45, 55, 40))
 LIMITS = {"affine": 4.2, "landmarks": 1.8, "hmc": 2.2, "mh": 2.2}
 # Surfaces do not show how the inside moves.
 LIMITS |= {"closest_point": 4.2, "signed_distance": 4.2}
-# A dense factor's cost grows as the cube of its rank.
-OVERRIDES = {"gpu": {"backend": StandIn()}, "elastic_body": {"prior.rank": 150}}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +33,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("regions", "segmentation", "sweep")])
 def test_it_recovers_the_map(folder, name):
-    run = priorwarp.run(folder / f"{name}.yaml", overrides=OVERRIDES.get(name, {}))
+    run = priorwarp.run(folder / f"{name}.yaml", overrides={"backend": StandIn()} if name == "gpu" else {})
     assert scenes.error(run, true_map, PROBES) < LIMITS.get(name, 1.2)
     assert not run.summary["warnings"]
 

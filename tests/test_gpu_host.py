@@ -57,11 +57,11 @@ def test_a_run_ends_where_the_cpus_does(name, tmp_path):
 
 
 def test_the_check_for_a_gpu_runs_and_needs_neither_simpleitk_nor_vtk():
-    # Its hmc is slow on the stand-in, and other tests run hmc there.
+    # Its hmc is slow on the stand-in, where other tests run it, and so is each column of a curvature's root.
     code = (
         "import sys; sys.modules.update(SimpleITK=None, vtkmodules=None)\n"
-        "from priorwarp.testing import backends; from stand_in import StandIn\n"
-        "backends._SAMPLERS = 'map', 'laplace'\n"
+        "from priorwarp.testing import backends, likelihoods; from stand_in import StandIn\n"
+        "backends._SAMPLERS, likelihoods._SHAPES = ('map', 'laplace'), {2: (7, 6), 3: (4, 4, 3)}\n"
         "backends.check_backend(StandIn(), side=24)"
     )
     command = [sys.executable, "-W", "error::RuntimeWarning", "-c", code]

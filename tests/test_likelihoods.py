@@ -68,7 +68,7 @@ def test_curvature_is_the_hessian_at_a_match(device, rng, name, shape):
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS, ids=str)
-@pytest.mark.parametrize("shape", [(11, 9), (7, 8, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(11, 9), (6, 6, 3)], ids=str)
 def test_the_root_squares_to_the_curvature(device, name, shape):
     evaluator, positions = bound(name, make_stage(device, shape, masked=True))
     curvature = evaluator.curvature(positions)
