@@ -83,3 +83,11 @@ def test_the_search_follows_an_organ_that_slides_along_a_wall():
     assert led.summary["search"]["winner"] == "block matching"
     assert scenes.error(led, truth, points) < 0.5 < 3 < scenes.error(alone, truth, points)
     assert led.summary["diagnostics"]["folded_voxels"] == 0
+
+
+def test_a_lone_change_is_not_averaged_away():
+    def grown(x):
+        return x + 4 * np.exp(-((x - [10, 5, 0]) ** 2).sum(-1, keepdims=True) / 72) * [1, 0, 0]
+
+    pair = noisy(scenes.pair(grown, (192, 192), 1.0, lambda x: scenes.waves(x, 0, (5, 40), 100)), 0.03)
+    assert scenes.error(priorwarp.register(*pair), grown, np.array([[10.0, 5, 0]])) < 0.7

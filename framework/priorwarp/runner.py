@@ -30,7 +30,6 @@ from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.survey import Survey
 from priorwarp.interfaces.backend import Device
 from priorwarp.interfaces.drawing import PosteriorSampler
-from priorwarp.interfaces.sampler import Sampler
 from priorwarp.plugin.parameters import holding, working_space
 from priorwarp.progress import Progress
 from priorwarp.regions.schema import RegionExperiment
@@ -45,9 +44,6 @@ if TYPE_CHECKING:
     from priorwarp.cohorts.outcome import Cohort
     from priorwarp.regions.outcome import Parcellation
     from priorwarp.sweeps.outcome import Sweep
-
-ENOUGH = 0.002
-"""Under a learnt prior, a pair that differs little is done in a few iterations."""
 
 
 def _unmasked(images: dict[str, Image], pyramid: Pyramid) -> Pyramid | None:
@@ -112,12 +108,7 @@ def learnt(experiment: Experiment, model: Model, pose: np.ndarray, tasks: Progre
         likelihoods = tuple(each.learnt(survey.contrasts_differ) for each in experiment.likelihood)
         taught = Model(model.pyramid, model.freedom, prior, model.transform, likelihoods)
         taught.start, taught.survey = model.start, survey.figures
-    sampler, plain, brisk = experiment.sampler, Sampler.build("map"), Sampler.build({"type": "map", "enough": ENOUGH})
-    if isinstance(sampler, PosteriorSampler) and sampler.optimiser == plain:
-        sampler = sampler.replace(optimiser=brisk)
-    return experiment.replace(
-        prior=prior, likelihood=likelihoods, sampler=brisk if sampler == plain else sampler
-    ), taught
+    return experiment.replace(prior=prior, likelihood=likelihoods), taught
 
 
 def _solve(experiment: Experiment, device: Device, tasks: Progress, folder: Path | None) -> Outcome:

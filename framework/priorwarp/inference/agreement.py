@@ -12,8 +12,8 @@ WINDOW = 1.7
 """The standard deviation of the windows, in voxels."""
 FLAT = 1e-4
 """A window with this variance, in units of the image's squared range, counts by half."""
-SAME = 0.97
-"""Contrasts differ if less of the agreement than this is positive correlation."""
+CHANCE, SAME = 0.5, 0.97
+"""Contrasts differ if, of the agreement beyond chance, less than this share is positive correlation."""
 
 
 def blur(shape: tuple[int, ...], sigma: float | np.ndarray, device: Device) -> Separable:
@@ -47,7 +47,10 @@ class Agreement:
         self.correlation: Array = xp.clip((fm - mean_f * mean_m) / xp.sqrt(variance_f * variance_m + 1e-12), -1, 1)
         self.shared = self.device.total(weight)
         """How many voxels have data in both."""
-        self.counts: Array = weight * variance_f / (variance_f + FLAT)
+        # A background that holds only noise is no texture.
+        quiet = float(xp.quantile(variance_f[weight > 0][::7], 0.1))
+        noise = min(4 * quiet, self.device.dot(weight, variance_f) / self.shared / 10)
+        self.counts: Array = weight * variance_f / (variance_f + FLAT) / (1 + (noise / (variance_f + 1e-9)) ** 4)
 
     def mean(self, values: Array) -> float:
         return self.device.dot(self.counts, values) / (self.device.total(self.counts) or 1)
@@ -59,5 +62,5 @@ class Agreement:
 
     @property
     def contrasts_differ(self) -> bool:
-        strength = self.correlation**4
+        strength = self.device.xp.maximum(abs(self.correlation) - CHANCE, 0) ** 2
         return self.mean(strength * (self.correlation > 0)) < SAME * self.mean(strength)

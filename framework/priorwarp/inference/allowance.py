@@ -21,6 +21,8 @@ INDEPENDENT = 0.4
 """Residuals are correlated, so a voxel of level 1 counts for this much. So do the finer voxels that it covers."""
 ROUGHNESS = 4.3
 """The local error is this many times √(unexplained share × voxel × the map's roughness)."""
+MISSED = 2.0
+"""Where nothing is explained, a smooth map may have missed by this many voxels too."""
 OTHER_CONTRAST = 0.5
 """Between contrasts, only this much of the unexplained share is put down to the map."""
 TAILS = 0.5
@@ -51,7 +53,8 @@ def _local_errors(model: Model, warp: Warp) -> Array:
     near, moves = blur(control.shape, 1.0, device), mix(warp.pose[:-1, :-1] @ control.axes, warp.displacement, device)
     roughness = near.apply(((moves - near.apply(moves)) ** 2).sum(axis=0)) ** 0.5
     left_out = np.nan_to_num(model.prior.factor.left_out if model.prior else 0).item()
-    errors = xp.sqrt(_unexplained(model, warp) * (ROUGHNESS**2 * model.pyramid.scales.detail * roughness + left_out))
+    unexplained, voxel = _unexplained(model, warp), model.pyramid.scales.detail
+    errors = xp.sqrt(unexplained * (ROUGHNESS**2 * voxel * roughness + left_out + (MISSED * voxel) ** 2 * unexplained))
     if pairs := model.pairs:
         marks = interpolation(control, pairs.fixed, device).adjoint(xp.ones((1, len(pairs.fixed)), np.float32))
         errors *= xp.maximum(1 - 1.5 * (2 * math.pi) ** (control.dim / 2) * near.apply(marks[0]), 0)

@@ -24,8 +24,8 @@ class PyramidSettings(Settings):
     """How many resolutions, each half the next. By default, as many as the images allow."""
     spacing: Positive | None = None
     """The finest level's voxel size in mm. By default, the fixed image's, unless both images are oversampled."""
-    control_step: Annotated[float, pydantic.Field(ge=1)] = 2.0
-    """The distance between the field's nodes, in voxels of each level."""
+    control_step: Annotated[float, pydantic.Field(ge=1)] | None = None
+    """The distance between the field's nodes, in voxels of each level. By default 2, and up to 3 for thick slices."""
     search: bool = True
     """Whether block matching may propose a rival to the coarse levels' estimate."""
 
@@ -143,7 +143,9 @@ class Pyramid:
 
     def control(self, level: int) -> Grid:
         """A grid that covers the fixed image and at least a node more. Its nodes lie on the image's voxel centres."""
-        wanted = np.maximum(self.settings.control_step * self.spacing(level).min(), self.spacing(level))
+        spacing = self.spacing(level)
+        usual = min(2 * _geometric_mean(spacing) / spacing.min(), 3)
+        wanted = np.maximum((self.settings.control_step or usual) * spacing.min(), spacing)
         shape = np.array(self.native.shape)
         step = np.clip(np.round(wanted / self.native.spacing), 1, np.maximum(shape // 2, 1))
         cells = np.ceil((shape - 1) / step) + 2

@@ -25,6 +25,9 @@ from priorwarp.sampling.gaussian import conjugate_gradients
 ROUNDS, ITERATIONS, SOLVING = 3, 12, 14
 BOLDNESS, MOST = 2.0, 2.5
 """MacKay's factors fall short, so they are raised to this power. None is greater than `MOST`, either way."""
+LEAST = (0.9, 0.97), (1 / 3, 1.0)
+"""The least gain, between two shares of the images that are explained. The evidence averages over the whole image, and
+would forbid the one lesion that grew. Only where there is noise to be fitted is that worth risking."""
 
 
 def _described(kernel: Kernel, part: Factor, gain: float, dim: int) -> dict[str, Any]:
@@ -83,16 +86,17 @@ class Survey:
         self._whole = [pyramid.device.zeros((part.size,)) for part in parts]
         for level in range(max(pyramid.levels - 1, self.level), self.level - 1, -1):
             self._climb(level, parts, terms)
-        self.contrasts_differ = Agreement(pyramid.stage(self.level, self.warp)).contrasts_differ
+        agreement = Agreement(pyramid.stage(self.level, self.warp))
+        self.contrasts_differ, self._least = agreement.contrasts_differ, float(np.interp(agreement.explained, *LEAST))
 
-    def gains(self, kernels: Sequence[Kernel], most: Sequence[float]) -> np.ndarray:
+    def gains(self, kernels: Sequence[Kernel], most: Sequence[float], is_local: Sequence[bool]) -> np.ndarray:
         """For a sum of kernels, the factor on each one's amplitude that raises the evidence, by MacKay's rule.
 
         A term's variance is multiplied by its coefficients' squared length, over how many of them the data decide.
-        `most` bounds the factors.
+        `most` bounds the factors, and `LEAST` those of local terms. The images are compared by `ncc`, which suits any.
         """
         pyramid, device, self._gains = self.model.pyramid, self.model.pyramid.device, np.ones(len(kernels))
-        likelihoods = [each for each in self.model.guides("curvature", self.warp) if each.needs_moving]
+        likelihoods = [Likelihood.build("ncc")]
         parts, springs = [kernel.factor(pyramid.control(self.level), TOLERANCE) for kernel in kernels], []
         self._first_fit(parts, likelihoods)
         if pyramid.settings.search:
@@ -106,7 +110,8 @@ class Survey:
             determined = _determined(self._posterior(self.level, likelihoods, field), self._mode)
             for term, (own, place) in enumerate(zip(self._whole, places, strict=True)):
                 ratio = (device.dot(own, own) + 1) / (max(device.total(determined[place]), 0) + 1)
-                change = min(max(ratio ** (BOLDNESS / 2), 1 / MOST), MOST, most[term] / self._gains[term])
+                bounds = np.array([self._least * is_local[term], most[term]]) / self._gains[term]
+                change = float(np.clip(np.clip(ratio ** (BOLDNESS / 2), 1 / MOST, MOST), *bounds))
                 own /= change
                 self._gains[term] *= change
         terms = [_described(*each, pyramid.native.dim) for each in zip(kernels, parts, self._gains, strict=True)]

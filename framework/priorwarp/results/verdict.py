@@ -21,7 +21,9 @@ OVERLAP = 0.5, 0.2
 SURFACE_GAP = 0.02, 0.06
 UNLIKE = 0.55, 0.5
 """Images that explain less of each other, with more of their blocks disputed, show different things."""
-DISPUTED, STRETCH = 0.68, 1.6
+DISPUTED_SHORT, DISPUTED_UNSIGNED = 0.1, 0.4
+"""The share of disputed blocks must fall this far short of the explained one or, between contrasts, under this."""
+STRETCH = 1.6
 TIED, NEAR = 0.01, 0.15
 """A rival that loses by less is a doubt, or else a note."""
 REFUTING, REFUTED = 0.25, 0.15
@@ -86,9 +88,9 @@ def _of_images(verdict: Verdict, model: Model, fit: Fit) -> None:
         verdict.failures.append(f"{poor} Do they show the same body part?")
     else:
         verdict.weigh(explained, EXPLAINED if model.prior else EXPLAINED_BY_A_POSE, poor)
-        if disputed > DISPUTED:
+        if disputed > (DISPUTED_UNSIGNED if agreement.contrasts_differ else explained - DISPUTED_SHORT):
             verdict.doubts.append(
-                f"{disputed:.0%} of the fixed image's blocks match better elsewhere in the moving one."
+                f"{disputed:.0%} of the fixed image's blocks match better elsewhere. Is the anatomy the same?"
             )
     if fit.matches:
         verdict.figures["refuted"] = refuted = round(fit.matches.disputed(fit.warp, REFUTING), 4)

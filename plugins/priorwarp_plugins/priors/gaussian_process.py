@@ -67,7 +67,8 @@ class GaussianProcess(GaussianPrior):
     def learnt(self, survey: Survey) -> Self:
         assert self.kernel
         terms = self.kernel.terms if isinstance(self.kernel, Sum) else [self.kernel]
-        gains = survey.gains(terms, [_most_gain(term) for term in terms])
+        lengths = [np.min(getattr(term, "length_scale", None) or np.inf) for term in terms]
+        gains = survey.gains(terms, [_most_gain(term) for term in terms], [each < max(lengths) for each in lengths])
         return self.replace(kernel=Sum(terms=tuple(map(_amplified, terms, gains))), learn=False)
 
     def process(self, domain: Grid, device: Device) -> Process:

@@ -21,9 +21,6 @@ class MAP(Sampler):
     """The most iterations on each level, ending with the finest. The first serves all coarser levels too."""
     tolerance: Annotated[float, pydantic.Field(ge=0)] = 1e-3
     """A level ends once two iterations running each gain less than this share of its gain so far."""
-    enough: Annotated[float, pydantic.Field(ge=0)] = 0.0
-    """Or less than this share of the log density itself. It is for likelihoods such as `ncc`, which unrelated images
-    score zero on, and is set if the prior learns."""
 
     def steps(self, level: int) -> int:
         return self.iterations[max(len(self.iterations) - 1 - level, 0)]
@@ -49,7 +46,7 @@ class MAP(Sampler):
             gain = value - state.log_density
             if gain >= 1e-4 * length * slope and math.isfinite(gain):
                 state.history.add(direction, state.gradient, gradient)
-                slow = gain <= max(self.tolerance * (value - state.first), self.enough * value)
+                slow = gain <= self.tolerance * (value - state.first)
                 changes = {"x": x, "gradient": gradient, "slow": slow, "finished": slow and state.slow}
                 moved = replace(state, position=position, log_density=value, **changes)
                 return moved, {"evaluations": trials}
