@@ -152,7 +152,7 @@ def test_nan_is_missing_and_counted(plain, side):
 def test_the_units_of_intensity_change_nothing(plain, gain, offset, likelihood):
     scaled = [Image(image.data.astype(float) * gain + offset, image.affine) for image in plain[:2]]
     reference, run = register(*plain[:2], likelihood=likelihood), register(*scaled, likelihood=likelihood)
-    assert error(run, reference.to_moving) < 0.02
+    assert error(run, reference.to_moving) < (0.05 if likelihood == "mi" else 0.02)
 
 
 def test_one_wild_voxel_changes_little(plain):

@@ -8,6 +8,7 @@ from pathlib import Path
 import compare
 import measures
 import numpy as np
+from scipy.stats import spearmanr
 
 import priorwarp
 from priorwarp.geometry.grid import transformed
@@ -58,6 +59,27 @@ def brain(cases):
         yield "greedy", f"{compare.greedy(case, Path(scratch))[1]:.1f} s"
 
 
+def _landmarks(case, rng):
+    """Each landmark's error, its spread, and the distances of its draws, with half a voxel of picking error added."""
+    run = priorwarp.register(case["fixed"], case["moving"], fixed_mask=case["fixed_mask"] or None, uncertainty=True)
+    fixed, moving = (priorwarp.read_points(case[f"{side}_truth"]) for side in ("fixed", "moving"))
+    moves = changes(run, fixed, 64)
+    picking = rng.uniform(-0.5, 0.5, moves.shape) @ run.moving.affine[:3, :3].T * (case["suite"] != "multimodal")
+    errors = np.linalg.norm(run.to_moving(fixed.coordinates) - moving.coordinates, axis=1)
+    return errors, np.sqrt(moves.var(axis=0).sum(axis=1)), np.linalg.norm(moves + picking, axis=2).T
+
+
+def coverage(cases):
+    """Of landmarks that the runs never saw, by balls about the estimate that hold a share of the draws."""
+    rng = np.random.default_rng(0)
+    for suite in ("liver", "lung", "multimodal"):
+        errors, spreads, reach = map(np.concatenate, zip(*(_landmarks(c, rng) for c in cases[suite]), strict=True))
+        radii = np.quantile(reach, [0.5, 0.95], axis=1, method="weibull")
+        half, most = (errors <= radii).mean(axis=1)
+        figures = spearmanr(spreads, errors)[0], radii[1].mean() / np.quantile(errors, most)
+        yield f"{suite} | {len(errors)}", f"{half:.0%} | {most:.0%} | " + "{:.2f} | {:.2f}".format(*figures)
+
+
 def solves(cases):
     """The same number of draws from each solver, so that both medians have the same bias."""
     for suite in ("hippocampus", "liver", "brain"):
@@ -78,7 +100,7 @@ def main():
     parser.add_argument("parts", nargs="*", help="by default, all")
     arguments = parser.parse_args()
     cases = compare.suites_in(arguments.data)
-    for part in (brain, solves, hippocampus):
+    for part in (coverage, brain, solves, hippocampus):
         for name, result in part(cases) if part.__name__ in (arguments.parts or [part.__name__]) else ():
             print(f"| {name} | {result} |", flush=True)
 

@@ -19,7 +19,9 @@ from priorwarp.loops import Array
 
 INDEPENDENT = 0.4
 """Residuals are correlated, so a voxel of level 1 counts for this much. So do the finer voxels that it covers."""
-ROUGHNESS = 4.3
+NOISY, CLEANEST = 0.17, 30
+"""`ncc` takes all images as noisy. Where less is unexplained, a voxel counts the ratio cubed more, up to this."""
+ROUGHNESS = 3.6
 """The local error is this many times √(unexplained share × voxel × the map's roughness)."""
 MISSED = 2.0
 """Where nothing is explained, a smooth map may have missed by this many voxels too."""
@@ -31,17 +33,24 @@ TEMPERATURE = 0.05
 """A rival's odds fall by a factor of e for each such loss in `Climb.gain`."""
 
 
-def drawing_level(model: Model) -> tuple[int, float]:
+def _level(model: Model) -> int:
+    return min(1, model.pyramid.levels - 1, model.pyramid.coarsest)
+
+
+def drawing_level(model: Model, warp: Warp) -> tuple[int, float]:
     """Where the posterior is taken, and the power of the likelihoods on intensities there."""
-    level = min(1, model.pyramid.levels - 1, model.pyramid.coarsest)
-    return level, INDEPENDENT / 2 ** (model.domain.dim * (1 - level))
+    level, boost = _level(model), 1.0
+    if all(each.type_name == "ncc" for each in model.likelihoods if each.needs_moving):
+        unexplained = 1 - Agreement(model.pyramid.stage(level, warp)).explained
+        boost = float(np.clip((NOISY / max(unexplained, 1e-3)) ** 3, 1, CLEANEST))
+    return level, boost * INDEPENDENT / 2 ** (model.domain.dim * (1 - level))
 
 
 def _unexplained(model: Model, warp: Warp) -> Array:
     """At the nodes, the geometric mean over the two finest levels of 1 - ρ². It is 1 where there is no data."""
     device, control, found = warp.device, warp.control, []
     still = Warp.of_pose(np.eye(control.dim + 1), control, device)
-    for level in (0, drawing_level(model)[0]):
+    for level in (0, _level(model)):
         agreement = Agreement(model.pyramid.stage(level, warp))
         found.append(1 - linear_at(agreement.correlation**2, still.on(control, agreement.grid.inverse), device))
     return abs(found[0] * found[1]) ** 0.5 * (OTHER_CONTRAST if agreement.contrasts_differ else 1)

@@ -150,7 +150,9 @@ def explore(
     device = model.pyramid.device
     with progress.task("Curvature"):
         held = fit if sampler.calibrated and model.compares_intensities else None
-        posterior, mode = final_posterior(model, fit, sampler.is_markov, *(drawing_level(model) if held else (0, 1.0)))
+        posterior, mode = final_posterior(
+            model, fit, sampler.is_markov, *(drawing_level(model, fit.warp) if held else (0, 1.0))
+        )
         check_start(value := posterior.log_density(mode))
         first = sampler.init(np.random.default_rng(seed), posterior, mode)
         observer = _Observer(model, posterior, first.position, sampler.is_markov, held)
