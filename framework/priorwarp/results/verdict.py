@@ -19,10 +19,10 @@ VOXELS = 1_000_000
 EXPLAINED, EXPLAINED_BY_A_POSE = (0.45, 0.25), (0.17, 0.08)
 OVERLAP = 0.5, 0.2
 SURFACE_GAP = 0.02, 0.06
-UNLIKE = 0.55, 0.5
-"""Images that explain less of each other, with more of their blocks disputed, show different things."""
 DISPUTED_SHORT, DISPUTED_UNSIGNED = 0.1, 0.4
 """The share of disputed blocks must fall this far short of the explained one or, between contrasts, under this."""
+UNLIKE = 0.55
+"""Images that fail that, and explain less of each other, show different things."""
 STRETCH = 1.6
 TIED, NEAR = 0.01, 0.15
 """A rival that loses by less is a doubt, or else a note."""
@@ -84,11 +84,14 @@ def _of_images(verdict: Verdict, model: Model, fit: Fit) -> None:
     verdict.figures = {"explained": round(explained, 4), "overlap_of_smaller": round(float(overlap), 4)}
     verdict.weigh(overlap, OVERLAP, f"Too little overlap: the images share only {overlap:.0%} of the smaller one.")
     poor = f"The images match poorly: from place to place, one explains only {explained:.0%} of the other."
-    if explained < UNLIKE[0] and disputed > UNLIKE[1]:
+    is_disputed = disputed > np.clip(
+        explained - DISPUTED_SHORT, 0, DISPUTED_UNSIGNED if agreement.contrasts_differ else 1
+    )
+    if is_disputed and explained < UNLIKE:
         verdict.failures.append(f"{poor} Do they show the same body part?")
     else:
         verdict.weigh(explained, EXPLAINED if model.prior else EXPLAINED_BY_A_POSE, poor)
-        if disputed > (DISPUTED_UNSIGNED if agreement.contrasts_differ else explained - DISPUTED_SHORT):
+        if is_disputed:
             verdict.doubts.append(
                 f"{disputed:.0%} of the fixed image's blocks match better elsewhere. Is the anatomy the same?"
             )
