@@ -1,13 +1,13 @@
 """What a posterior on intensities does not know that it does not know, added to its draws.
 
-The constants were set on landmarks in livers, a lung and a brain. docs/uncertainty.md has the figures.
+The constants were set on landmarks in livers, a lung and a brain. docs/benchmarks.md has the figures.
 """
 
 import math
 
 import numpy as np
 
-from priorwarp.compute.linear import Separable, mix
+from priorwarp.compute.linear import Separable, gaussian_weights, linear_weights, mix
 from priorwarp.compute.sampling import interpolation
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.resample import linear_at
@@ -21,7 +21,7 @@ INDEPENDENT = 0.4
 """Residuals are correlated, so a voxel of level 1 counts for this much. So do the finer voxels that it covers."""
 NOISY, CLEANEST = 0.17, 30
 """`ncc` takes all images as noisy. Where less is unexplained, a voxel counts the ratio cubed more, up to this."""
-ROUGHNESS = 3.6
+ROUGHNESS = 4.0
 """The local error is this many times √(unexplained share × voxel × the map's roughness)."""
 MISSED = 2.0
 """Where nothing is explained, a smooth map may have missed by this many voxels too."""
@@ -75,7 +75,13 @@ class Allowance:
 
     def __init__(self, model: Model, fit: Fit, grid: Grid, unit: float) -> None:
         warp, device = fit.warp, fit.warp.device
-        self.device, self.to_nodes, control = device, interpolation(grid, warp.control, device), warp.control
+        self.device, control = device, warp.control
+        # Under linear weights the spread would peak at the coarse nodes, and show their lattice.
+        axes = zip(control.coordinates_in(grid), grid.shape, control.shape, strict=True)
+        rows = [
+            gaussian_weights(x.clip(0, n - 1), n, 0.55) if n < ours else linear_weights(x, n) for x, n, ours in axes
+        ]
+        self.to_nodes = Separable(rows, device)
         self.scale = _local_errors(model, warp) * (math.exp(-(TAILS**2)) / unit / control.dim**0.5)
         # Smooth noise of unit variance, from white noise on a grid of about four times the spacing.
         self.shape = (control.dim + 1, *(n // 4 + 2 for n in control.shape))
