@@ -63,7 +63,7 @@ def test_blocks_find_a_shift(device, shape, shift, sign):
         np.eye(len(shape) + 1),
     )
     warp = Warp.of_pose(still, pyramid.native, device)
-    matches = Matches.of(pyramid.stage(0, warp), still, is_signed=sign > 0)
+    matches = Matches.of(pyramid.stage(0, warp), is_signed=sign > 0)
     best = np.take_along_axis(matches.shifts, matches.scores.argmax(axis=0)[None, None], 0)[0]
     inner = best[:, *[slice(2, -2)] * len(shape)].reshape(len(shape), -1)
     assert (shift[: len(shape)] == 2 * inner.T).all()

@@ -160,3 +160,8 @@ def gaussian_weights(coordinates: np.ndarray, length: int, sigma: float) -> np.n
     columns, distance = _near(coordinates, length, reach := max(3 * sigma, 1))
     weights = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= reach)
     return banded(columns, weights / weights.sum(axis=1, keepdims=True), length)
+
+
+def blur(shape: tuple[int, ...], sigma: float, device: Device) -> Separable:
+    """Gaussian means about every sample, with `sigma` in samples."""
+    return Separable([gaussian_weights(np.arange(n), n, sigma) for n in shape], device)

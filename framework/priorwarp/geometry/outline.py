@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorwarp.compute.linear import Separable, gaussian_weights
+from priorwarp.compute.linear import blur
 from priorwarp.compute.sampling import lattice
 from priorwarp.errors import InputError
 from priorwarp.geometry.grid import transformed
@@ -34,7 +34,7 @@ def outline(labels: Image, device: Device) -> Mesh:
     found = np.argwhere(inside)
     box = tuple(slice(low, high + 1) for low, high in zip(found.min(axis=0), found.max(axis=0), strict=True))
     padded = device.asarray(np.pad(inside[box], 3))
-    smooth = Separable([gaussian_weights(np.arange(n), n, _BLUR) for n in padded.shape], device).apply(padded)
+    smooth = blur(padded.shape, _BLUR, device).apply(padded)
     image, contour = vtkImageData(), vtkFlyingEdges3D() if space.dim == 3 else vtkFlyingEdges2D()
     image.SetDimensions(*(*padded.shape, 1)[:3])
     image.GetPointData().SetScalars(numpy_to_vtk(device.to_host(smooth).ravel(order="F"), deep=True))

@@ -1,8 +1,6 @@
 """How well two images agree from place to place under a map, whatever their contrasts."""
 
-import numpy as np
-
-from priorwarp.compute.linear import Separable, gaussian_weights
+from priorwarp.compute.linear import blur
 from priorwarp.geometry.resample import linear_at
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.backend import Device
@@ -14,12 +12,6 @@ FLAT = 1e-4
 """A window with this variance, in units of the image's squared range, counts by half."""
 CHANCE, SAME = 0.5, 0.97
 """Contrasts differ if, of the agreement beyond chance, less than this share is positive correlation."""
-
-
-def blur(shape: tuple[int, ...], sigma: float | np.ndarray, device: Device) -> Separable:
-    """Gaussian means, with `sigma` in voxels."""
-    sigmas = np.broadcast_to(sigma, len(shape))
-    return Separable([gaussian_weights(np.arange(n), n, s) for n, s in zip(shape, sigmas, strict=True)], device)
 
 
 def texture(values: Array, weight: Array, device: Device) -> Array:

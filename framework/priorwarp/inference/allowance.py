@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from priorwarp.compute.linear import Separable, gaussian_weights, linear_weights, mix
+from priorwarp.compute.linear import Separable, blur, gaussian_weights, linear_weights, mix
 from priorwarp.compute.sampling import interpolation
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
-from priorwarp.inference.agreement import Agreement, blur
+from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.climb import Fit
 from priorwarp.inference.model import Model
 from priorwarp.loops import Array

@@ -12,11 +12,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 import pydantic
 
+from priorwarp.compute.linear import blur
 from priorwarp.compute.sampling import lattice
 from priorwarp.geometry.grid import Grid
 from priorwarp.geometry.resample import linear_at
 from priorwarp.geometry.warp import Warp
-from priorwarp.inference.agreement import blur, texture
+from priorwarp.inference.agreement import texture
 from priorwarp.inference.pyramid import Pyramid
 from priorwarp.inference.stage import Stage
 from priorwarp.interfaces.backend import Device
@@ -64,12 +65,12 @@ class Matches:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, stage: Stage, pose: np.ndarray, is_signed: bool) -> "Matches":
-        """Unless `is_signed`, a block also matches its negative."""
+    def of(cls, stage: Stage, is_signed: bool) -> "Matches":
+        """About the stage's pose. Unless `is_signed`, a block also matches its negative."""
         device, xp, spacing = stage.device, stage.device.xp, stage.fixed.grid.spacing.min()
         while (stage.fixed.grid.extent / np.maximum(spacing, stage.fixed.grid.spacing)).prod() > VOXELS:
             spacing *= 1.02
-        fixed, moving = stage.fixed, stage.moving
+        fixed, moving, pose = stage.fixed, stage.moving, stage.warp.pose
         grid = fixed.grid.resized(np.ceil(fixed.grid.extent / np.maximum(spacing, fixed.grid.spacing) - 1e-6))
         groups = np.maximum(np.round(GROUPS * grid.spacing.min() / grid.spacing), 1).astype(int)
         counts, reach = -(-np.array(grid.shape) // SIDE), groups * SIDE + SIDE // 2
@@ -123,7 +124,7 @@ def matches_of(pyramid: Pyramid, level: int, pose: np.ndarray, is_signed: bool) 
     """They are kept with the pyramid, since learning and fitting both ask."""
     if (key := (level, pose.tobytes(), is_signed)) not in pyramid.matches:
         stage = pyramid.stage(level, Warp.of_pose(pose, pyramid.native, pyramid.device))
-        pyramid.matches[key] = Matches.of(stage, pose, is_signed)
+        pyramid.matches[key] = Matches.of(stage, is_signed)
     return pyramid.matches[key]
 
 

@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from priorwarp.compute.linear import Separable, gaussian_weights
+from priorwarp.compute.linear import blur
 from priorwarp.compute.sampling import Sampling
 from priorwarp.geometry.jacobian import least_determinants
 from priorwarp.interfaces.backend import Device
@@ -37,9 +37,9 @@ def unfolded(
         marks = Sampling(shape, paths, device).adjoint(xp.ones((1, paths.shape[1]), dtype=np.float32))
         # The blur widens, ever faster, until it succeeds. In the limit it leaves a constant, which cannot fold.
         sigma = 0.6 * 1.02 ** (attempt**2)
-        blur = Separable([gaussian_weights(np.arange(n), n, sigma) for n in shape], device)
-        share = xp.minimum(blur.apply(marks)[0] * (2 * sigma) ** len(shape) * 0.4 * 1.3**attempt, 1)
-        change = blur.apply(velocity)
+        around = blur(shape, sigma, device)
+        share = xp.minimum(around.apply(marks)[0] * (2 * sigma) ** len(shape) * 0.4 * 1.3**attempt, 1)
+        change = around.apply(velocity)
         change -= velocity
         velocity = device.elementwise(xp.add, velocity, device.elementwise(xp.multiply, change, share, out=change))
     return velocity, displacement, first

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from priorwarp.compute.linear import blur
 from priorwarp.geometry.grid import Grid, transformed
-from priorwarp.inference.agreement import Agreement, blur
+from priorwarp.inference.agreement import Agreement
 from priorwarp.inference.climb import Fit
 from priorwarp.inference.model import Model
 from priorwarp.inference.stage import NoOverlapError
